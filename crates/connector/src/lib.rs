@@ -1,1 +1,22 @@
-//! Vocabulary.
+//! The vocabulary that the engine and the connectors share.
+//!
+//! A connector implements [`Source`], [`Target`] or both, and [`Capture`] if its store can record changes. Each
+//! trait states what the engine may count on; the conformance suite holds every connector to it.
+
+mod batch;
+mod capture;
+mod key;
+mod schema;
+mod store;
+mod value;
+pub mod wkb;
+
+pub use batch::{Batch, BatchBuilder, Cells, Fault, Op};
+pub use capture::{
+    Capture, CaptureStatus, Change, PendingChange, Position, Subscriber, Subscription, TableChanges, Window,
+};
+pub use datumsync_error::{At, Error, Kind, Result};
+pub use key::Key;
+pub use schema::{Column, ColumnType, Crs, GeometryColumn, Native, Presence, Table};
+pub use store::{Access, Limitation, Refusal, Sink, Source, State, Store, TableWriter, Target, WriteMode, Written};
+pub use value::Value;
