@@ -198,7 +198,7 @@ impl Cursor<'_> {
 
 /// Reads an ISO type code, or one with the Z and M flags that older writers set.
 #[inline]
-fn shape_of(code: u32) -> Option<Shape> {
+pub fn shape_of(code: u32) -> Option<Shape> {
     let (flags, iso) = (code >> 30, code & 0x3fff_ffff);
     let dimensions = Some(iso / 1000).filter(|&thousands| thousands < 4)?;
     Some(Shape {
