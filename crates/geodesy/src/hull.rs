@@ -31,6 +31,10 @@ impl Hull {
         (corners.len() >= 3).then_some(Hull(corners))
     }
 
+    pub fn corners(&self) -> &[[f64; 2]] {
+        &self.0
+    }
+
     fn edges(&self) -> impl Iterator<Item = ([f64; 2], [f64; 2])> {
         self.0.iter().copied().zip(self.0.iter().copied().cycle().skip(1))
     }

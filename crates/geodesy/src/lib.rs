@@ -13,11 +13,13 @@
 //! # Ok::<(), datumsync_error::Error>(())
 //! ```
 
+mod angle;
 mod area;
 mod chain;
 mod crs;
 mod document;
 mod ellipsoid;
+mod fit;
 mod grids;
 mod guard;
 mod hull;
@@ -29,9 +31,11 @@ mod proj;
 mod request;
 mod transformation;
 
+pub use angle::Angles;
 pub use crs::Crs;
 pub use document::Document;
+pub use fit::{Accuracy, Candidate, ControlPoint, ControlPoints, Fit, Rank, Rejection, Remark, Residual, Role};
 pub use model::ModelName;
 pub use model::helmert::Convention;
-pub use request::{Heights, Request};
+pub use request::{Heights, Request, Tolerance};
 pub use transformation::{PointFault, Transformation};

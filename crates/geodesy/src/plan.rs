@@ -8,9 +8,9 @@ use crate::chain::Chain;
 use crate::chain::Direction::{Forward, Inverse};
 use crate::crs::{Crs, Frame, Vertical};
 use crate::document::{Body, Document};
+use crate::fit::{Fit, Remark, Role};
 use crate::grids::{Shelf, quoted};
-use crate::model::ellipsoidal::{Ellipsoidal, Form};
-use crate::model::helmert::DatumShift;
+use crate::model::helmert::Helmert;
 use crate::model::{Model, ModelName};
 use crate::operation::Search;
 use crate::request::{Heights, Request};
@@ -49,16 +49,14 @@ impl Plan {
         };
         let settings = format!("{MODEL_REVISION} inverse={} keeps_height={}", request.inverse, plan.keeps_height());
         plan.record(settings.as_bytes());
-        for crs in [&from, &to] {
-            plan.record(crs.as_ref().map(Crs::canonical).unwrap_or_default().as_bytes());
-        }
         let (from, to) = (from.as_ref(), to.as_ref());
+        plan.record_crs(from);
+        plan.record_crs(to);
         plan.chain = match &request.document {
             Some(_) if request.operation.is_some() => {
                 return Err(Error::usage("both parameters and an operation are given").with_cure("keep one of them"));
             }
             Some(document) => {
-                plan.record(&document.0.canonical);
                 if request.inverse {
                     plan.description.push_str("inverse of ");
                     plan.document(request, document, to, from)?.inverted()
@@ -79,6 +77,10 @@ impl Plan {
         self.fingerprint.extend((input.len() as u64).to_le_bytes().iter().chain(input));
     }
 
+    fn record_crs(&mut self, crs: Option<&Crs>) {
+        self.record(crs.map(Crs::canonical).unwrap_or_default().as_bytes());
+    }
+
     /// The chain of a document in its own direction.
     fn document(
         &mut self,
@@ -87,6 +89,7 @@ impl Plan {
         from: Option<&Crs>,
         to: Option<&Crs>,
     ) -> Result<Chain> {
+        self.record(&document.0.canonical);
         match &document.0.body {
             Body::Parameters(name, model) => {
                 if request.model.as_ref().is_some_and(|wanted| *wanted != name.to_string()) {
@@ -98,6 +101,21 @@ impl Plan {
                 self.description.push_str(&name.to_string());
                 self.model(request, *name, model, document.0.area, from, to)
             }
+            Body::Observations(observations) => {
+                let fit = Fit::for_run(observations, request, from, to)?;
+                if !self.keeps_height() && fit.remarks.contains(&Remark::NoHeights) {
+                    return Err(Error::parameters("control points without heights cannot transform heights")
+                        .with_cure("add both heights to every point, or set `heights` to keep"));
+                }
+                self.record(fit.candidate.to_string().as_bytes());
+                observations.points.write_canonical(&mut self.fingerprint);
+                self.description.push_str(&fit.summary());
+                self.notes.extend(
+                    fit.with_role(Role::Dropped)
+                        .map(|point| format!("control point {} is dropped as a blunder", point.name)),
+                );
+                self.model(request, fit.candidate.name, &fit.model, document.0.area, from, to)
+            }
             Body::Steps(steps) => {
                 let (mut chain, mut reached) = (Chain::default(), from.cloned());
                 for (index, step) in steps.iter().enumerate() {
@@ -105,6 +123,7 @@ impl Plan {
                     let start = agreed(reached.as_ref(), step.from_crs(), "from_crs").at(&place)?;
                     let wanted = steps.get(index + 1).map_or(to, Document::from_crs);
                     reached = agreed(wanted, step.to_crs(), "to_crs").at(&place)?;
+                    self.record_crs(reached.as_ref());
                     self.description.push_str(if index == 0 { "" } else { ", then " });
                     if let Some(area) = step.0.area {
                         chain = chain.then(area, Forward);
@@ -147,14 +166,7 @@ impl Plan {
             Model::Polynomial(polynomial) => chain.then(polynomial.confined(area), Forward),
             Model::Helmert(helmert) => {
                 let (source, target) = on_earth()?;
-                let (from, to, helmert) = (source.ellipsoid, target.ellipsoid, helmert.clone());
-                let shift = if matches!(name, ModelName::BursaWolf | ModelName::MolodenskyBadekas) {
-                    chain.then(DatumShift { helmert, from, to, keeps_height }, Forward)
-                } else {
-                    let form = Form { from, to, is_3d: name == ModelName::Ellipsoidal7In3d };
-                    chain.then(Ellipsoidal { form, parameters: helmert, keeps_height }, Forward)
-                };
-                between(source, shift, target)
+                between(source, helmert.shift(name, source.ellipsoid, target.ellipsoid, keeps_height), target)
             }
             Model::File(file) if name == ModelName::Tin => {
                 self.has_plane_model = true;
@@ -184,14 +196,25 @@ impl Plan {
             return Err(Error::parameters("same-datum is refused, because the two CRSs name different datums")
                 .with_cure("give parameters or control points"));
         }
-        let is_unchanged = from.zip(to).is_some_and(|(from, to)| from.same_grid(to));
-        Ok(if is_unchanged { Chain::default() } else { between(source, Chain::default(), target) })
+        if from.zip(to).is_some_and(|(from, to)| from.same_grid(to)) {
+            return Ok(Chain::default());
+        }
+        // Heights belong to the datum's own ellipsoid, so both directions start from that one.
+        let concentric = |a: &Frame, b: &Frame| {
+            Helmert::default().shift(ModelName::BursaWolf, a.ellipsoid, b.ellipsoid, self.keeps_height())
+        };
+        let shift = match (from.is_some_and(Crs::is_raised), to.is_some_and(Crs::is_raised)) {
+            (false, false) => Chain::default(),
+            (true, false) => concentric(target, source).inverted(),
+            (_, true) => concentric(source, target),
+        };
+        Ok(between(source, shift, target))
     }
 
     fn without_document(&mut self, request: &Request, from: Option<&Crs>, to: Option<&Crs>) -> Result<Chain> {
         let shelf = Shelf(request.grids.as_deref());
         let pin = request.operation.as_deref().map(str::trim).filter(|pin| !pin.is_empty());
-        match request.model.as_deref().map(ModelName::parse).transpose()? {
+        match request.model.as_deref().map(ModelName::parse_setting).transpose()? {
             Some(ModelName::SameDatum) if pin.is_none() => {
                 self.description = "same-datum: change of projection only".into();
                 return self.model(request, ModelName::SameDatum, &Model::Nothing, None, from, to);
@@ -242,7 +265,7 @@ impl Plan {
 }
 
 /// The CRSs of the data and of the result.
-fn ends(request: &Request) -> Result<(Option<Crs>, Option<Crs>)> {
+pub(crate) fn ends(request: &Request) -> Result<(Option<Crs>, Option<Crs>)> {
     let document = request.document.as_ref();
     let mut stated =
         [(document.and_then(Document::from_crs), "from_crs"), (document.and_then(Document::to_crs), "to_crs")];
@@ -254,14 +277,16 @@ fn ends(request: &Request) -> Result<(Option<Crs>, Option<Crs>)> {
 }
 
 /// The CRS that the run gives, or else the one that the document states.
-pub(crate) fn agreed(given: Option<&Crs>, stated: Option<&Crs>, field: &str) -> Result<Option<Crs>> {
+fn agreed(given: Option<&Crs>, stated: Option<&Crs>, field: &str) -> Result<Option<Crs>> {
     if let Some((given, stated)) = given.zip(stated)
         && (!given.same_grid(stated) || given.datum().zip(stated.datum()).is_some_and(|(ours, theirs)| ours != theirs))
     {
         return Err(Error::parameters(format!(
             "`{field}` of the parameters is not the CRS that is given for that side"
         ))
-        .with_cure("leave the CRS to the document, or set `inverse` if the data goes the other way"));
+        .with_cure(
+            "leave the CRS to the document, set `inverse` if the data goes the other way, or correct the document",
+        ));
     }
     Ok(given.or(stated).cloned())
 }

@@ -1,6 +1,10 @@
 //! What a caller asks for.
 
 use std::path::PathBuf;
+use std::str::FromStr;
+
+use serde::de::{Deserialize, Deserializer, Error};
+use serde_json::Value;
 
 use crate::crs::Crs;
 use crate::document::Document;
@@ -27,6 +31,12 @@ pub struct Request {
     pub heights: Option<Heights>,
     /// Admits coordinates that lie far outside the area of their CRS.
     pub unguarded: bool,
+    /// Of a polynomial that is fitted to control points.
+    pub degree: Option<usize>,
+    /// For control points. It cannot loosen a tolerance that the document states.
+    pub tolerance: Option<Tolerance>,
+    /// How many control points a run may drop as blunders, unless the document says. The default is none.
+    pub max_dropped: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
@@ -36,4 +46,45 @@ pub enum Heights {
     Keep,
     /// Z is a height of the source CRS, ellipsoidal unless that says otherwise, and becomes one of the target CRS.
     Transform,
+}
+
+/// The limit for a fit's Mp and for the error at each check point. It is written as metres or as "none".
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub enum Tolerance {
+    Metres(f64),
+    None,
+}
+
+impl Tolerance {
+    /// A tenth of a millimetre on a map at 1:500.
+    pub const DEFAULT: Tolerance = Tolerance::Metres(0.05);
+    pub(crate) const FORMS: &str = "a positive number of metres, or \"none\"";
+
+    pub fn metres(self) -> Option<f64> {
+        if let Tolerance::Metres(metres) = self { Some(metres) } else { None }
+    }
+
+    pub(crate) fn read(value: &Value) -> Option<Tolerance> {
+        if value == "none" {
+            Some(Tolerance::None)
+        } else {
+            value.as_f64().filter(|&metres| metres > 0.0).map(Tolerance::Metres)
+        }
+    }
+}
+
+impl FromStr for Tolerance {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Tolerance, String> {
+        let value = text.parse::<f64>().map_or_else(|_| text.into(), Value::from);
+        Tolerance::read(&value).ok_or_else(|| format!("expected {}", Tolerance::FORMS))
+    }
+}
+
+impl<'de> Deserialize<'de> for Tolerance {
+    fn deserialize<D: Deserializer<'de>>(setting: D) -> Result<Tolerance, D::Error> {
+        Tolerance::read(&Value::deserialize(setting)?)
+            .ok_or_else(|| D::Error::custom(format!("expected {}", Tolerance::FORMS)))
+    }
 }

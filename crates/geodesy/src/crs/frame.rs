@@ -44,6 +44,10 @@ impl Frame {
         Some(Frame { ellipsoid: Ellipsoid { a, f }, surface, prime_meridian: crs.prime_meridian()?, angular_unit })
     }
 
+    pub fn geocentric(ellipsoid: Ellipsoid) -> Frame {
+        Frame { ellipsoid, surface: Surface::Geocentric, prime_meridian: 0.0, angular_unit: 1.0 }
+    }
+
     /// Compares what two frames do, since one projection has many spellings.
     pub(super) fn matches(&self, other: &Frame) -> bool {
         let probes = |frame: &Frame| frame.project(Area::from([-171.0, -71.0, 173.0, 73.0]).samples(12));

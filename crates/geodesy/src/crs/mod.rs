@@ -1,5 +1,6 @@
 //! Coordinate reference systems.
 
+mod city_grid;
 mod frame;
 
 use std::fmt;
@@ -8,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 use datumsync_error::{Error, Result};
 use zeroize::Zeroizing;
 
-pub(crate) use frame::{Frame, Surface};
+pub(crate) use frame::{Frame, Surface, wrapped};
 
 use crate::area::Area;
 use crate::proj::{Class, Object, with_database};
@@ -40,10 +41,11 @@ pub(crate) enum Vertical {
     Levelled { datum: String, unit: f64 },
 }
 
-const FORMS: &str = "give an EPSG code such as EPSG:4547, a PROJ string, WKT or a .prj file";
+const FORMS: &str =
+    "give an EPSG code such as EPSG:4547, a PROJ string, WKT, a .prj file, or `gauss-kruger` and its terms";
 
 impl Crs {
-    /// Reads an EPSG code, a PROJ string or WKT, including the text of an ESRI `.prj` file.
+    /// Reads an EPSG code, a PROJ string, WKT (the text of an ESRI `.prj` file too) or a `gauss-kruger` city grid.
     /// An error quotes the text only if it is a code, since a definition may be secret.
     pub fn parse(text: &str) -> Result<Crs> {
         let definition = Zeroizing::new(definition_of(text.trim_start_matches('\u{feff}').trim())?);
@@ -125,9 +127,14 @@ impl Crs {
 
     /// The datum's name in a form that does not depend on the dialect of WKT, or `None` if it has no real name.
     pub(crate) fn datum(&self) -> Option<&str> {
-        let datum = self.0.datum.as_str();
+        let datum = self.0.datum.trim_end_matches(city_grid::RAISED);
         let unnamed = ["unknown", "notspecified", "unnamed", "userdefined"].iter().any(|word| datum.starts_with(word));
         (!unnamed && !datum.is_empty()).then_some(datum)
+    }
+
+    /// Whether the ellipsoid is an enlarged one about the centre of the datum's own, with latitudes recomputed on it.
+    pub(crate) fn is_raised(&self) -> bool {
+        self.0.datum.ends_with(city_grid::RAISED)
     }
 
     pub(crate) fn vertical(&self) -> Option<&Vertical> {
@@ -227,7 +234,9 @@ fn is_code(text: &str) -> bool {
 
 /// What to hand to PROJ. Free text is refused, because PROJ would take the first CRS whose name resembles it.
 fn definition_of(text: &str) -> Result<String> {
-    if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit()) {
+    if let Some(terms) = text.strip_prefix(city_grid::KEYWORD) {
+        city_grid::to_wkt(terms)
+    } else if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit()) {
         Ok(format!("EPSG:{text}"))
     } else if is_code(text) {
         let (authority, code) = text.split_at(text.find(':').unwrap_or_default());

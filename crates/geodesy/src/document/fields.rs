@@ -106,21 +106,21 @@ pub(crate) fn suggestion(word: &str, known: &[&str]) -> String {
 }
 
 /// The same bytes for the same content, whatever its spacing, key order or spelling of numbers.
-pub(super) fn write_canonical(value: &Value, skipped: &[&str], out: &mut Vec<u8>) {
+pub(super) fn write_canonical(value: &Value, out: &mut Vec<u8>) {
     match value {
         Value::Object(object) => {
-            let mut entries: Vec<_> = object.iter().filter(|(key, _)| !skipped.contains(&key.as_str())).collect();
+            let mut entries: Vec<_> = object.iter().collect();
             entries.sort_by_key(|(key, _)| *key);
             out.push(b'{');
             for (key, value) in entries {
                 out.extend(key.bytes().chain([b':']));
-                write_canonical(value, skipped, out);
+                write_canonical(value, out);
             }
             out.push(b'}');
         }
         Value::Array(items) => {
             out.push(b'[');
-            items.iter().for_each(|item| write_canonical(item, skipped, out));
+            items.iter().for_each(|item| write_canonical(item, out));
             out.push(b']');
         }
         // Adding zero turns -0 into 0.

@@ -11,7 +11,9 @@ use zeroize::Zeroizing;
 
 use crate::area::Area;
 use crate::crs::Crs;
-use crate::model::{Model, ModelName};
+use crate::fit::ControlPoints;
+use crate::model::{Model, ModelName, polynomial};
+use crate::request::{Request, Tolerance};
 use fields::{Fields, numbers};
 
 /// Parameters, control points or a sequence of documents. It may be secret, so it shows nothing of itself.
@@ -24,24 +26,57 @@ pub(crate) struct Contents {
     /// Where the document is valid, in the coordinates that it maps from.
     pub area: Option<Area>,
     pub body: Body,
+    /// Of the parameters and the area.
     pub canonical: Zeroizing<Vec<u8>>,
 }
 
 pub(crate) enum Body {
     Parameters(ModelName, Model),
+    Observations(Observations),
     Steps(Vec<Document>),
+}
+
+/// Control points, and what the document says about fitting them.
+pub(crate) struct Observations {
+    pub points: ControlPoints,
+    pub model: Option<ModelName>,
+    pub degree: Option<usize>,
+    pub max_dropped: Option<usize>,
+    tolerance: Option<Tolerance>,
+}
+
+impl Observations {
+    /// The stricter of the document's and the request's.
+    pub fn tolerance(&self, request: &Request) -> Option<Tolerance> {
+        self.tolerance.into_iter().chain(request.tolerance).reduce(|a, b| if a < b { a } else { b })
+    }
 }
 
 /// What `fit` adds to a document for people to read.
 const REMARKS: [&str; 4] = ["accuracy", "residuals", "dropped", "ranking"];
 const ANYWHERE: [&str; 3] = ["from_crs", "to_crs", "area"];
-const WITH_PARAMETERS: [&str; 4] = ["model", "parameters", "convention", "degree"];
+const WITH_PARAMETERS: [&str; 4] = ["parameters", "model", "convention", "degree"];
+const WITH_POINTS: [&str; 6] = ["control_points", "model", "convention", "degree", "tolerance", "max_dropped"];
 const WITH_STEPS: [&str; 1] = ["steps"];
 
 impl Document {
     /// Reads a JSON document. An unknown, repeated or missing field is an error, and no error quotes a value.
     pub fn parse(bytes: &[u8]) -> Result<Document> {
         Document::read(&fields::parse_json(bytes)?)
+    }
+
+    /// A table of control points. The request names the model.
+    pub fn from_points(points: ControlPoints) -> Document {
+        let body =
+            Body::Observations(Observations { points, model: None, degree: None, max_dropped: None, tolerance: None });
+        let mut canonical = Zeroizing::new(Vec::new());
+        fields::write_canonical(&Value::Null, &mut canonical);
+        Document(Arc::new(Contents { from_crs: None, to_crs: None, area: None, body, canonical }))
+    }
+
+    /// The control points, if the document is made of them. They are as secret as the document.
+    pub fn control_points(&self) -> Option<&ControlPoints> {
+        if let Body::Observations(observations) = &self.0.body { Some(&observations.points) } else { None }
     }
 
     /// The CRS that the parameters map from. Under `inverse` it is that of the run's target.
@@ -59,23 +94,32 @@ impl Document {
     }
 
     fn read(json: &Value) -> Result<Document> {
-        let every_field = [&ANYWHERE[..], &WITH_PARAMETERS, &WITH_STEPS, &REMARKS].concat();
+        let every_field = [&ANYWHERE[..], &WITH_PARAMETERS, &WITH_POINTS, &WITH_STEPS, &REMARKS].concat();
         let fields = Fields::of(json, &every_field)?;
-        let (own, body): (&[&str], fn(Fields) -> Result<Body>) = match fields.get("steps") {
-            Some(_) => (&WITH_STEPS, read_steps),
-            None => (&WITH_PARAMETERS, read_parameters),
+        let only = |own: &[&str]| {
+            let allowed = [own, &ANYWHERE, &REMARKS].concat();
+            match every_field.iter().find(|name| !allowed.contains(name) && fields.get(name).is_some()) {
+                Some(name) => Err(Error::parameters(format!("`{name}` does not go with `{}`", own[0]))
+                    .with_cure("remove one of them")),
+                None => Ok(fields),
+            }
         };
-        let is_misplaced =
-            |name: &&&str| ![own, &ANYWHERE, &REMARKS].concat().contains(name) && fields.get(name).is_some();
-        if let Some(name) = every_field.iter().find(is_misplaced) {
-            return Err(
-                Error::parameters(format!("`{name}` does not go with `{}`", own[0])).with_cure("remove one of them")
-            );
-        }
+        let body = if fields.get("steps").is_some() {
+            read_steps(only(&WITH_STEPS)?)?
+        } else if fields.get("control_points").is_some() {
+            read_observations(only(&WITH_POINTS)?)?
+        } else {
+            read_parameters(only(&WITH_PARAMETERS)?)?
+        };
         let mut canonical = Zeroizing::new(Vec::new());
-        fields::write_canonical(json, &REMARKS, &mut canonical);
+        // The rest has a canonical form of its own, or does not move a point.
+        for name in
+            if matches!(body, Body::Parameters(..)) { &WITH_PARAMETERS[..] } else { &[] }.iter().chain(&["area"])
+        {
+            fields::write_canonical(fields.get(name).unwrap_or(&Value::Null), &mut canonical);
+        }
         Ok(Document(Arc::new(Contents {
-            body: body(fields)?,
+            body,
             from_crs: read_crs(fields, "from_crs")?,
             to_crs: read_crs(fields, "to_crs")?,
             area: fields.optional("area", "[west, south, east, north], each pair in rising order", |value| {
@@ -109,4 +153,14 @@ fn read_steps(fields: Fields) -> Result<Body> {
 fn read_parameters(fields: Fields) -> Result<Body> {
     let name = ModelName::parse(fields.required("model", "the name of a model, in quotes", Value::as_str)?)?;
     Ok(Body::Parameters(name, Model::read(name, fields)?))
+}
+
+fn read_observations(fields: Fields) -> Result<Body> {
+    Ok(Body::Observations(Observations {
+        points: ControlPoints::read(fields.required("control_points", "a list of points", Value::as_array)?)?,
+        model: fields.text("model")?.map(ModelName::parse).transpose()?,
+        degree: polynomial::read_degree(fields)?,
+        max_dropped: fields.optional("max_dropped", "a whole number", |value| value.as_u64()?.try_into().ok())?,
+        tolerance: fields.optional("tolerance", Tolerance::FORMS, Tolerance::read)?,
+    }))
 }

@@ -1,9 +1,10 @@
 //! `affine`, and `similarity` (二维四参数), which is the affine map that keeps shapes.
 
 use datumsync_error::{Error, Result};
-use serde_json::Value;
+use serde_json::{Value, json};
 use zeroize::Zeroizing;
 
+use super::ARCSECOND;
 use crate::chain::{Direction, Nature, Point, Step, each};
 use crate::document::fields::Fields;
 
@@ -16,8 +17,7 @@ impl Affine {
         let fields = Fields::of(parameters, &["shift_east", "shift_north", "a11", "a12", "a21", "a22"])?;
         let row = |[a, b, c]: [&str; 3]| Ok::<_, Error>([fields.number(a)?, fields.number(b)?, fields.number(c)?]);
         let affine = Affine([row(["shift_east", "a11", "a12"])?, row(["shift_north", "a21", "a22"])?].into());
-        let size: f64 = affine.0.iter().map(|[_, a, b]| a * a + b * b).sum();
-        if affine.determinant().abs() <= 1e-12 * size {
+        if affine.is_flat() {
             return Err(Error::parameters("the matrix has a zero determinant, so it flattens the map to a line")
                 .with_cure("check a11, a12, a21 and a22"));
         }
@@ -31,6 +31,25 @@ impl Affine {
         let (east, north) = (fields.number("shift_east")?, fields.number("shift_north")?);
         let ((sin, cos), scale) = (fields.angle("rotation")?.sin_cos(), 1.0 + fields.scale()?);
         Ok(Affine([[east, scale * cos, scale * sin], [north, -scale * sin, scale * cos]].into()))
+    }
+
+    pub fn write(&self) -> Value {
+        let [[east, a11, a12], [north, a21, a22]] = *self.0;
+        json!({"shift_east": east, "shift_north": north, "a11": a11, "a12": a12, "a21": a21, "a22": a22})
+    }
+
+    pub fn write_similarity(&self) -> Value {
+        let [[east, cos, sin], [north, ..]] = *self.0;
+        let (rotation, scale) = (sin.atan2(cos) / ARCSECOND, (cos.hypot(sin) - 1.0) * 1e6);
+        json!({"shift_east": east, "shift_north": north, "rotation_arcsec": rotation, "scale_ppm": scale})
+    }
+
+    pub fn forward(&self, [east, north]: [f64; 2]) -> [f64; 2] {
+        apply(&self.0, east, north)
+    }
+
+    pub fn is_flat(&self) -> bool {
+        self.determinant().abs() <= 1e-12 * self.0.iter().map(|[_, a, b]| a * a + b * b).sum::<f64>()
     }
 
     /// Negative if the map is mirrored.

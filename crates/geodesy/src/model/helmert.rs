@@ -4,10 +4,12 @@
 use std::array::from_fn;
 
 use datumsync_error::{Error, Result};
-use serde_json::Value;
+use serde_json::{Value, json};
 use zeroize::Zeroize;
 
-use crate::chain::{Direction, Nature, Point, Step, each};
+use super::ellipsoidal::{Ellipsoidal, Form};
+use super::{ARCSECOND, ModelName};
+use crate::chain::{Chain, Direction, Nature, Point, Step, each};
 use crate::document::fields::Fields;
 use crate::ellipsoid::Ellipsoid;
 
@@ -77,6 +79,27 @@ impl Helmert {
         Ok(helmert)
     }
 
+    pub fn write(&self, convention: Convention, has_pivot: bool) -> Value {
+        let ([tx, ty, tz], [rx, ry, rz]) =
+            (self.shift, self.rotation.map(|angle| angle * convention.sign() / ARCSECOND));
+        let mut parameters = json!({"tx": tx, "ty": ty, "tz": tz, "rx_arcsec": rx, "ry_arcsec": ry, "rz_arcsec": rz,
+            "scale_ppm": self.scale * 1e6});
+        if has_pivot {
+            ["px", "py", "pz"].into_iter().zip(self.pivot).for_each(|(key, value)| parameters[key] = value.into());
+        }
+        parameters
+    }
+
+    /// What the named model makes of these parameters, from longitude and latitude on one ellipsoid to the other.
+    pub fn shift(&self, model: ModelName, from: Ellipsoid, to: Ellipsoid, keeps_height: bool) -> Chain {
+        if matches!(model, ModelName::Ellipsoidal7 | ModelName::Ellipsoidal7In3d) {
+            let form = Form { from, to, is_3d: model == ModelName::Ellipsoidal7In3d };
+            Chain::default().then(Ellipsoidal { form, parameters: self.clone(), keeps_height }, Direction::Forward)
+        } else {
+            Chain::default().then(DatumShift { helmert: self.clone(), from, to, keeps_height }, Direction::Forward)
+        }
+    }
+
     pub fn is_plausible(&self) -> bool {
         self.rotation.iter().all(|angle| angle.abs() <= LARGEST_ROTATION) && self.scale.abs() <= LARGEST_SCALE
     }
@@ -107,16 +130,16 @@ pub(crate) fn cross(a: [f64; 3], b: [f64; 3]) -> [f64; 3] {
     [a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]]
 }
 
-fn dot(a: [f64; 3], b: [f64; 3]) -> f64 {
+pub(crate) fn dot(a: [f64; 3], b: [f64; 3]) -> f64 {
     a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 }
 
 /// A Helmert transformation between longitudes and latitudes on two ellipsoids.
-pub(crate) struct DatumShift {
-    pub helmert: Helmert,
-    pub from: Ellipsoid,
-    pub to: Ellipsoid,
-    pub keeps_height: bool,
+struct DatumShift {
+    helmert: Helmert,
+    from: Ellipsoid,
+    to: Ellipsoid,
+    keeps_height: bool,
 }
 
 impl DatumShift {

@@ -8,7 +8,7 @@ pub(crate) mod polynomial;
 use std::fmt;
 
 use datumsync_error::{At, Error, Result};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::document::fields::{Fields, suggestion};
 use affine::Affine;
@@ -46,10 +46,17 @@ const NAMES: [(ModelName, &str); 10] = [
 ];
 
 impl ModelName {
-    pub fn parse(text: &str) -> Result<ModelName> {
+    pub(crate) fn parse(text: &str) -> Result<ModelName> {
         let unknown =
             || Error::parameters("the model is unknown").with_cure(suggestion(text, &NAMES.map(|(_, name)| name)));
         NAMES.iter().find(|(_, name)| *name == text).map(|(model, _)| *model).ok_or_else(unknown)
+    }
+
+    /// For a name from the command line or the pipeline file, which is no secret and no fault of the parameters.
+    pub(crate) fn parse_setting(text: &str) -> Result<ModelName> {
+        ModelName::parse(text).map_err(|error| {
+            Error::usage(format!("there is no model {text}")).with_cure(error.cure().unwrap_or_default())
+        })
     }
 
     /// Whether the model maps one grid to another with no regard to an ellipsoid.
@@ -80,6 +87,17 @@ pub(crate) enum Model {
 }
 
 impl Model {
+    pub fn write(&self, name: ModelName, convention: Convention) -> Value {
+        match self {
+            Model::Affine(affine) if name == ModelName::Similarity => affine.write_similarity(),
+            Model::Affine(affine) => affine.write(),
+            Model::Polynomial(polynomial) => polynomial.write(),
+            Model::Helmert(helmert) => helmert.write(convention, name == ModelName::MolodenskyBadekas),
+            Model::File(file) => json!({"file": file}),
+            Model::Nothing => json!({}),
+        }
+    }
+
     pub fn read(name: ModelName, document: Fields) -> Result<Model> {
         let refuse = |field: &str| match document.get(field) {
             Some(_) => Err(Error::parameters(format!("`{field}` means nothing to {name}")).with_cure("remove it")),

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use datumsync_error::{Error, Result};
-use serde_json::Value;
+use serde_json::{Value, json};
 use zeroize::Zeroizing;
 
 use crate::area::Area;
@@ -71,8 +71,14 @@ impl Polynomial {
         Ok(Polynomial { degree, origin: origin.into(), unit, coefficients: Zeroizing::new(coefficients), hull })
     }
 
+    pub fn write(&self) -> Value {
+        let list = |axis: usize| self.coefficients.iter().map(|pair| pair[axis]).collect::<Value>();
+        json!({"degree": self.degree, "origin_east": self.origin[0], "origin_north": self.origin[1], "unit": self.unit,
+            "east": list(0), "north": list(1), "hull": self.hull.corners()})
+    }
+
     /// For east and for north: the value, and its slopes along u and v.
-    pub fn evaluate(&self, u: f64, v: f64) -> [[f64; 3]; 2] {
+    fn evaluate(&self, u: f64, v: f64) -> [[f64; 3]; 2] {
         let series = |x: f64| [1.0, x, x * x, x * x * x, x * x * x * x, x * x * x * x * x];
         let slope = |series: &[f64; 6], power: usize| power as f64 * series[power.saturating_sub(1)];
         let (us, vs) = (series(u), series(v));
