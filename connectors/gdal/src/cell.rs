@@ -34,15 +34,26 @@ pub fn column_type(field: &FieldDefinition) -> Result<ColumnType> {
 }
 
 #[inline]
-pub fn push(rows: &mut BatchBuilder, column: usize, kind: FieldType, field: Field, text: &Decoder) -> Result<()> {
+pub fn push(
+    rows: &mut BatchBuilder,
+    column: usize,
+    definition: &FieldDefinition,
+    field: Field,
+    text: &Decoder,
+) -> Result<()> {
     let spelled: Cow<str>;
     let value = match field {
         Field::Null => Value::Null,
         Field::Int(number) => Value::Int(number),
         Field::Real(number) => Value::Real(number),
         Field::Binary(bytes) => Value::Blob(bytes),
+        Field::Text(bytes) if bytes.len() == definition.width as usize && text.is_cut(bytes) => {
+            let name = text.decode(definition.name)?;
+            rows.fault(format!("{name} is cut off in the middle of a character, unless `--encoding` is wrong"));
+            Value::Null
+        }
         other => {
-            spelled = spell(kind, other, text)?;
+            spelled = spell(definition.kind(), other, text)?;
             Value::text(&spelled)
         }
     };

@@ -48,7 +48,7 @@ impl Layout {
             scope.check()?;
             let reference = layer.spatial_ref(field);
             column.crs = reference.as_ref().map(|reference| geometry::crs(reference, driver));
-            let north_first = reference.is_some_and(|reference| reference.is_north_first());
+            let north_first = reference.is_some_and(|reference| reference.delivers_north_first());
             if field == 0 && !north_first {
                 layout.table.extent = layer.recorded_extent();
             }

@@ -62,7 +62,7 @@ impl<'a> RowReader<'a> {
                 Origin::Id => self.rows.push(column, Value::Int(feature.id())),
                 Origin::Field(index) => {
                     let field = &self.fields[index];
-                    cell::push(&mut self.rows, column, field.kind(), feature.field(field), self.text)
+                    cell::push(&mut self.rows, column, field, feature.field(field), self.text)
                         .map_err(|error| error.at(format_args!("column {}", self.table.columns[column].name)))?;
                 }
                 Origin::Geometry { field, declared, north_first } => {

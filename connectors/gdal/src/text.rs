@@ -57,6 +57,12 @@ impl Decoder {
         text.ok_or_else(|| self.refusal())
     }
 
+    /// Whether only the last character is incomplete, as when a writer cut the text to a width in bytes.
+    pub fn is_cut(&self, bytes: &[u8]) -> bool {
+        let is_text = |start: &[u8]| !start.is_ascii() && self.decode(start).is_ok();
+        self.decode(bytes).is_err() && (1..4).any(|lost| is_text(&bytes[..bytes.len().saturating_sub(lost)]))
+    }
+
     #[cold]
     fn refusal(&self) -> Error {
         let cause = match self {

@@ -77,7 +77,7 @@ impl SpatialRef {
     }
 
     /// Whether the driver delivers coordinates as north, east.
-    pub fn is_north_first(self) -> bool {
+    pub fn delivers_north_first(self) -> bool {
         // SAFETY: the reference is our own copy. The mapping has `count` items and is copied at once.
         let first_axis = || unsafe {
             let mut count = 0;

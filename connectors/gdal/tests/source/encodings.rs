@@ -1,5 +1,8 @@
 use std::fs;
 
+use datumsync_connector::{Source, Store};
+use datumsync_gdal::GdalSource;
+
 use crate::support::{Folder, assert_refused, read, read_as};
 
 const CHINESE: &str = "WKT,name\nPOINT (1 2),plain\nPOINT (1 2),重慶市\n";
@@ -49,4 +52,23 @@ fn column_names_are_decoded_too() {
     assert_refused(read_as(&path, None), &["the name of a column", "--encoding"]);
     assert_refused(read_as(&path, Some("klingon")), &["klingon", "--encoding"]);
     assert_eq!(read_as(&path, Some("GBK")).unwrap().column("名称"), ["地"]);
+}
+
+#[test]
+fn text_cut_inside_a_character_spoils_only_its_row() {
+    let folder = Folder::new();
+    folder.write("a.csvt", "String(5),Integer");
+    let mut source =
+        GdalSource::open(&folder.write("a.csv", b"s,n\nwhole,1\n\xb5\xd8\xb5\xd8\xb5,2\n"), Some("GBK")).unwrap();
+    source.begin().unwrap();
+    let table = source.describe("a").unwrap().unwrap();
+    let mut faults = Vec::new();
+    source
+        .scan(&table, &mut |batch| {
+            faults.extend(batch.faults);
+            Ok(())
+        })
+        .unwrap();
+    assert_eq!(faults.iter().map(|fault| fault.row).collect::<Vec<_>>(), [1]);
+    assert!(faults[0].reason.starts_with("s is cut off"));
 }
