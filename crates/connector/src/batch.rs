@@ -174,11 +174,16 @@ impl BatchBuilder {
         }
         self.bytes = 0;
         Ok(Some(Batch {
-            columns: self.columns.iter_mut().map(ColumnBuilder::finish).collect::<Result<_>>()?,
+            columns: self.finish_columns()?,
             rows: std::mem::take(&mut self.rows),
             faults: std::mem::take(&mut self.faults),
             ops: None,
         }))
+    }
+
+    /// Takes the columns alone, for a caller that fills them one after another and counts the rows itself.
+    pub fn finish_columns(&mut self) -> Result<Vec<ArrayRef>> {
+        self.columns.iter_mut().map(ColumnBuilder::finish).collect()
     }
 }
 

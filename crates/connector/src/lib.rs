@@ -15,8 +15,10 @@ pub use batch::{Batch, BatchBuilder, Cells, Fault, Op};
 pub use capture::{
     Capture, CaptureStatus, Change, PendingChange, Position, Subscriber, Subscription, TableChanges, Window,
 };
-pub use datumsync_error::{At, Error, Kind, Result};
+pub use datumsync_error::{At, Error, Kind, Result, suggest};
 pub use key::Key;
 pub use schema::{Column, ColumnType, Crs, GeometryColumn, Native, Presence, Table};
-pub use store::{Access, Limitation, Refusal, Sink, Source, State, Store, TableWriter, Target, WriteMode, Written};
+pub use store::{
+    Access, ItemSink, Limitation, Refusal, Sink, Source, State, Store, TableWriter, Target, WriteMode, Written,
+};
 pub use value::Value;

@@ -9,6 +9,8 @@ pub struct Table {
     pub columns: Vec<Column>,
     /// Indexes into `columns`. Empty if nothing identifies a row from one run to the next.
     pub key: Vec<usize>,
+    /// The key is a row id that the engine added to a keyless table. A file that is written whole leaves it out.
+    pub has_surrogate_key: bool,
     pub description: Option<String>,
     /// For progress bars only, and only where it costs nothing to know.
     pub estimated_rows: Option<u64>,

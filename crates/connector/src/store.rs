@@ -6,6 +6,9 @@ use std::time::Duration;
 /// Takes what a connector reads. The connector stops at its first error and returns it.
 pub type Sink<'a, T> = &'a mut dyn FnMut(T) -> Result<()>;
 
+/// Takes an item of [`State`] and its value, lent for the call.
+pub type ItemSink<'a> = &'a mut dyn FnMut((&[u8], &[u8])) -> Result<()>;
+
 /// A place that holds tables. These calls are made between `begin` and its end, and all see one state.
 pub trait Store: Send {
     /// What a table is physically part of, however its address was spelled. A target is refused if one of its
@@ -128,7 +131,7 @@ pub struct Refusal {
 /// trace of this store, and GIS programs never list it.
 pub trait State {
     /// Visits a section's items and their values, in byte order of the items.
-    fn load(&mut self, section: &str, visit: Sink<(&[u8], &[u8])>) -> Result<()>;
+    fn load(&mut self, section: &str, visit: ItemSink) -> Result<()>;
 
     fn save(&mut self, section: &str, item: &[u8], value: &[u8]) -> Result<()>;
 

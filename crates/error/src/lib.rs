@@ -164,6 +164,19 @@ impl<T, E: Into<Error>> At<T> for Result<T, E> {
     }
 }
 
+/// The cure for a name that is not among the `known` ones.
+pub fn suggest(wrong: &str, known: &[impl AsRef<str>]) -> String {
+    const LISTED: usize = 20;
+    let known: Vec<&str> = known.iter().map(AsRef::as_ref).collect();
+    let likeness = |name: &str| strsim::jaro_winkler(&wrong.to_lowercase(), &name.to_lowercase());
+    match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        Some(name) if likeness(name) > 0.82 => format!("did you mean {name:?}?"),
+        Some(_) if known.len() > LISTED => format!("use one of: {}, ...", known[..LISTED].join(", ")),
+        Some(_) => format!("use one of: {}", known.join(", ")),
+        None => "there is none to choose from".to_owned(),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

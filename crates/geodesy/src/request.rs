@@ -39,7 +39,7 @@ pub struct Request {
     pub max_dropped: Option<usize>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Heights {
     /// Z comes out as it went in.

@@ -1,0 +1,133 @@
+//! Compares transformed source rows with the target's, by key: attributes exactly, coordinates within 10 µm.
+
+use std::collections::HashMap;
+
+use datumsync_connector::wkb::{self, Run};
+use datumsync_connector::{Batch, ColumnType, Key, Result, Sink, Target, Value};
+
+use crate::diff::{KEYS_PER_PIECE, Sorter};
+use crate::plan::TablePlan;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Verdict {
+    Equal,
+    Missing,
+    /// In this column, and maybe in later ones.
+    Differs(usize),
+}
+
+pub(crate) struct Comparison<'a> {
+    plan: &'a TablePlan,
+    /// Every key that the target is right to hold.
+    expected: Sorter,
+}
+
+impl<'a> Comparison<'a> {
+    pub fn new(plan: &'a TablePlan) -> Self {
+        Comparison { plan, expected: Sorter::default() }
+    }
+
+    /// Names keys that are not extra in the target, whatever their rows hold.
+    pub fn expect<'k>(&mut self, keys: impl IntoIterator<Item = &'k Key>) -> Result<()> {
+        keys.into_iter().try_for_each(|key| self.expected.push(key.as_bytes()))
+    }
+
+    /// `keys` are those of the batch's rows.
+    pub fn compare(&mut self, target: &mut dyn Target, batch: &Batch, keys: &[Key]) -> Result<Vec<Verdict>> {
+        self.expect(keys)?;
+        let table = &self.plan.target;
+        let mut tolerances = vec![0.0; table.columns.len()];
+        for (index, reprojection) in &self.plan.geometries {
+            tolerances[*index] = reprojection.as_ref().map_or(0.0, |reprojection| reprojection.tolerance());
+        }
+        let rows: HashMap<&Key, usize> = keys.iter().zip(0..).collect();
+        let ours = batch.cells()?;
+        let mut verdicts = vec![Verdict::Missing; batch.rows];
+        target.fetch(table, keys, &mut |stored| {
+            let theirs = stored.cells()?;
+            for (stored_row, key) in stored.keys(table)?.iter().enumerate() {
+                let Some(&row) = rows.get(key) else { continue };
+                let differs = |&column: &usize| {
+                    let (a, b) = (ours[column].get(row), theirs[column].get(stored_row));
+                    !same_value(&table.columns[column].kind, tolerances[column], a, b)
+                };
+                let unreadable = stored.faults.iter().any(|fault| fault.row == stored_row);
+                let unreadable = unreadable.then(|| self.plan.geometries.first().map_or(0, |(index, _)| *index));
+                let column = (0..table.columns.len()).find(differs).or(unreadable);
+                verdicts[row] = column.map_or(Verdict::Equal, Verdict::Differs);
+            }
+            Ok(())
+        })?;
+        Ok(verdicts)
+    }
+
+    /// Reads the target's keys, so that the extra ones can be listed while the target is written.
+    pub fn finish(self, target: &mut dyn Target) -> Result<Leftovers> {
+        let keys_only = self.plan.target.keys_only();
+        let (mut stored, mut target_rows) = (Sorter::default(), 0);
+        target.scan(&keys_only, &mut |batch| {
+            target_rows += batch.rows as u64;
+            batch.keys(&keys_only)?.iter().try_for_each(|key| stored.push(key.as_bytes()))
+        })?;
+        Ok(Leftovers { expected: self.expected, stored, target_rows })
+    }
+}
+
+pub(crate) struct Leftovers {
+    expected: Sorter,
+    stored: Sorter,
+    pub target_rows: u64,
+}
+
+impl Leftovers {
+    /// Sends the keys that only the target has.
+    pub fn extra_keys(&mut self, sink: Sink<Vec<Key>>) -> Result<()> {
+        let (mut expected, mut stored) = (self.expected.sorted()?, self.stored.sorted()?);
+        let mut extra = Vec::new();
+        while let Some(key) = stored.current() {
+            while expected.current().is_some_and(|known| known < key) {
+                expected.advance()?;
+            }
+            if expected.current() != Some(key) {
+                extra.push(Key::from_bytes(key));
+            }
+            stored.advance()?;
+            if extra.len() == KEYS_PER_PIECE {
+                sink(std::mem::take(&mut extra))?;
+            }
+        }
+        if extra.is_empty() { Ok(()) } else { sink(extra) }
+    }
+}
+
+fn same_value(kind: &ColumnType, tolerance: f64, ours: Value, theirs: Value) -> bool {
+    match (kind, ours, theirs) {
+        _ if ours == theirs => true,
+        (_, Value::Real(a), Value::Real(b)) => a.is_nan() && b.is_nan(),
+        (ColumnType::Geometry(_), Value::Blob(a), Value::Blob(b)) => same_geometry(a, b, tolerance),
+        _ => false,
+    }
+}
+
+/// Byte order aside. Equal offsets mean that the runs are nested alike.
+fn same_geometry(ours: &[u8], theirs: &[u8], tolerance: f64) -> bool {
+    let runs = |bytes| {
+        let mut runs = Vec::new();
+        wkb::walk(bytes, |run| runs.push(run)).ok().map(|shape| (shape, runs))
+    };
+    let (Some((our_shape, our_runs)), Some((their_shape, their_runs))) = (runs(ours), runs(theirs)) else {
+        return false;
+    };
+    let same_run = |(a, b): (&Run, &Run)| {
+        let same_point = |(p, q): (&[u8], &[u8])| {
+            (0..a.stride() / 8).all(|ordinate| {
+                let (x, y) = (a.read(p, ordinate), b.read(q, ordinate));
+                x == y || (x - y).abs() <= tolerance || (x.is_nan() && y.is_nan())
+            })
+        };
+        (a.range(), a.shape) == (b.range(), b.shape)
+            && ours[a.range()].chunks(a.stride()).zip(theirs[b.range()].chunks(b.stride())).all(same_point)
+    };
+    (our_shape, ours.len(), our_runs.len()) == (their_shape, theirs.len(), their_runs.len())
+        && our_runs.iter().zip(&their_runs).all(same_run)
+}

@@ -1,0 +1,214 @@
+//! Questions about a job that change nothing: `check`, `changes`, `status` and `rejects`.
+
+use std::collections::{BTreeSet, HashSet};
+
+use datumsync_connector::{At, CaptureStatus, Key, Kind, Op, PendingChange, Result, Sink};
+use jiff::Timestamp;
+
+use crate::flow::Piece;
+use crate::plan::TablePlan;
+use crate::read::{LEDGER_MEMORY, Wanted, read_tables};
+use crate::rejects::{self, Reasons, Rejects};
+use crate::report::key_object;
+use crate::select::{Selection, select};
+use crate::strategy::Strategy;
+use crate::{
+    CaptureMethod, ChangeEntry, Check, Engine, RejectedRow, Run, Status, SyncOptions, TableCheck, TableStatus,
+};
+
+impl Engine {
+    /// What a sync would do, from the tables' definitions alone.
+    pub fn survey(&mut self) -> Result<Check> {
+        self.look(|run| {
+            let plan = run.plan(true, Default::default())?;
+            let tables = plan.tables.iter().map(|table| table_check(table, Strategy::Copy)).collect();
+            let operations: BTreeSet<String> = plan.operations.into_values().collect();
+            let operation = operations.first().filter(|_| plan.transformations.len() == 1).cloned();
+            Ok(Check { tables, transformations: plan.transformations, operation, notes: plan.notes })
+        })
+    }
+
+    /// Goes through a sync, or a conversion, up to the writing: every row is read and transformed.
+    pub fn check(&mut self, keeps_state: bool) -> Result<Check> {
+        self.look(|run| run.check(keeps_state))
+    }
+
+    /// The pending changes, oldest first, and the tables whose changes cannot be listed because the next sync goes
+    /// through them whole.
+    pub fn changes(&mut self) -> Result<(Vec<ChangeEntry>, Vec<String>)> {
+        self.look(|run| {
+            let mut changes = Vec::new();
+            let selections = select(run.job, run.source.source, true)?;
+            let listed = run.list_pending(&selections, &mut |(index, change)| {
+                let Selection { source, rows, .. } = &selections[index];
+                let key = key_object(rows, &change.key);
+                changes.push(ChangeEntry { time: change.time, table: source.name.clone(), key, op: change.op });
+                Ok(())
+            })?;
+            changes.sort_by_key(|change| change.time);
+            let unlisted = selections.iter().zip(listed).filter(|(_, is_listed)| !is_listed);
+            Ok((changes, unlisted.map(|(selection, _)| selection.source.name.clone()).collect()))
+        })
+    }
+
+    pub fn status(&mut self) -> Result<Status> {
+        self.look(|run| run.status())
+    }
+
+    pub fn rejects(&mut self) -> Result<Vec<RejectedRow>> {
+        self.look(|run| {
+            let mut rows = Vec::new();
+            for selection in select(run.job, run.source.source, true)? {
+                if run.records.own(run.job, &selection).is_some() {
+                    rows.extend(run.rejected_rows(&selection).at(selection.place())?);
+                }
+            }
+            Ok(rows)
+        })
+    }
+}
+
+fn table_check(plan: &TablePlan, strategy: Strategy) -> TableCheck {
+    let Selection { source, target_name, capture, .. } = &plan.selection;
+    TableCheck {
+        name: source.name.clone(),
+        target: target_name.clone(),
+        key: source.key_names().map(str::to_owned).collect(),
+        capture: capture.unwrap_or(CaptureMethod::Full),
+        crs: source.geometry_columns().find_map(|(_, column)| column.crs.as_ref()).map(|crs| crs.name.clone()),
+        rows: source.estimated_rows,
+        rejected: 0,
+        action: strategy.describe(),
+    }
+}
+
+impl Run<'_> {
+    fn check(&mut self, keeps_state: bool) -> Result<Check> {
+        let (plan, mut strategies) = self.prepare(keeps_state, &SyncOptions::default())?;
+        let mut notes = plan.notes.clone();
+        if plan.tables.iter().any(|table| table.selection.is_recorded()) {
+            let subscribers = self.source.source.capture()?.status()?.subscribers;
+            if subscribers.iter().any(|subscriber| subscriber.name == self.job.name) {
+                self.open_window(&plan.selections(), &mut strategies)?;
+            } else {
+                notes.push("capture is not installed in the source yet: run `datumsync deploy` before the sync".into());
+            }
+        }
+        let readings = plan.tables.iter().map(|table| {
+            self.reading(&table.selection, Wanted::All, None, &Reasons::new()).map(|reading| (table, reading))
+        });
+        let readings = readings.collect::<Result<_>>()?;
+        let tables = read_tables(&mut self.source, self.control, readings, |outlet| {
+            let check_table = |(table, strategy): (&TablePlan, Strategy)| {
+                let mut rejects = Rejects::new(&table.target, self.job.on_error, self.control);
+                let scanned = outlet.drain(|piece| match piece {
+                    Piece::Rows(shaped) => rejects.sift(shaped).map(drop),
+                    _ => Ok(()),
+                });
+                let rows = scanned.at(table.selection.place())?.census.map(|census| census.rows);
+                Ok(TableCheck { rows, rejected: rejects.reasons.len() as u64, ..table_check(table, strategy) })
+            };
+            plan.tables.iter().zip(strategies).map(check_table).collect()
+        })?;
+        Ok(Check { tables, transformations: plan.transformations, operation: None, notes })
+    }
+
+    /// Sends each change with the index of its table. Returns for each table whether its changes could be listed.
+    fn list_pending(&mut self, selections: &[Selection], sink: Sink<(usize, PendingChange)>) -> Result<Vec<bool>> {
+        let strategy_of = |selection: &Selection| match selection.capture {
+            _ if !self.records.is_in_step(self.job, selection) => Strategy::Copy,
+            Some(CaptureMethod::Diff) => Strategy::Diff,
+            _ if selection.is_recorded() => Strategy::Recorded,
+            _ => Strategy::Copy,
+        };
+        let strategies: Vec<Strategy> = selections.iter().map(strategy_of).collect();
+        if strategies.contains(&Strategy::Recorded) {
+            self.open_window(&selections.iter().collect::<Vec<_>>(), &mut strategies.clone())?;
+        }
+        for (index, (selection, strategy)) in selections.iter().zip(&strategies).enumerate() {
+            let sink = &mut |change| sink((index, change));
+            match strategy {
+                Strategy::Recorded => self.source.source.capture()?.list_changes(&selection.source, sink),
+                Strategy::Diff => self.list_differences(selection, sink),
+                _ => Ok(()),
+            }
+            .at(selection.place())?;
+        }
+        Ok(strategies.iter().map(|&strategy| strategy != Strategy::Copy).collect())
+    }
+
+    fn list_differences(&mut self, selection: &Selection, sink: Sink<PendingChange>) -> Result<()> {
+        let reading = self.reading(selection, Wanted::Changed, Some(&mut { LEDGER_MEMORY }), &Reasons::new())?;
+        reading.read(self.source.source, selection, self.control, &mut |piece| {
+            let changes: Vec<(Key, Op)> = match piece {
+                Piece::Rows(batch) => {
+                    batch.keys(&selection.rows)?.into_iter().zip(batch.ops.unwrap_or_default()).collect()
+                }
+                Piece::Deleted(keys) => keys.into_iter().map(|key| (key, Op::Delete)).collect(),
+                Piece::Pending(_) | Piece::End(_) => Vec::new(),
+            };
+            changes.into_iter().try_for_each(|(key, op)| sink(PendingChange { time: None, key, op }))
+        })
+    }
+
+    fn status(&mut self) -> Result<Status> {
+        let selections = select(self.job, self.source.source, true)?;
+        let mut pending = vec![0; selections.len()];
+        let mut oldest: Option<Timestamp> = None;
+        let listed = self.list_pending(&selections, &mut |(index, change)| {
+            pending[index] += 1;
+            oldest = oldest.into_iter().chain(change.time).min();
+            Ok(())
+        });
+        // A broken pipeline is when its status is wanted most.
+        let (listed, problem) = match listed {
+            Ok(listed) => (listed, None),
+            Err(error) if matches!(error.kind(), Kind::NeedsRecopy | Kind::Data | Kind::Usage) => {
+                (vec![false; selections.len()], Some(error.to_string()))
+            }
+            Err(error) => return Err(error),
+        };
+        let table_status = |(index, selection): (usize, &Selection)| {
+            let record = self.records.own(self.job, selection);
+            TableStatus {
+                name: selection.source.name.clone(),
+                target: selection.target_name.clone(),
+                rows: record.map(|record| record.rows),
+                pending: listed[index].then_some(pending[index]),
+                rejected: record.map_or(0, |record| record.rejected),
+            }
+        };
+        let tables: Vec<TableStatus> = selections.iter().enumerate().map(table_status).collect();
+        let is_current = tables.iter().all(|table| table.pending == Some(0));
+        let lag = oldest.map(|oldest| Timestamp::now().duration_since(oldest).as_secs_f64().max(0.0));
+        let is_recorded = selections.iter().any(Selection::is_recorded);
+        Ok(Status {
+            name: self.job.name.clone(),
+            capture: self.job.capture,
+            last_run: self.records.pipeline.last_change.clone(),
+            lag_seconds: lag.or(is_current.then_some(0.0)),
+            pending: pending.iter().sum(),
+            rejected: tables.iter().map(|table| table.rejected).sum(),
+            tables,
+            source: if is_recorded { self.source.source.capture()?.status()? } else { CaptureStatus::default() },
+            problem,
+        })
+    }
+
+    fn rejected_rows(&mut self, selection: &Selection) -> Result<Vec<RejectedRow>> {
+        let reasons = rejects::load(self.target.state(), selection)?;
+        let keys: Vec<Key> = reasons.keys().cloned().collect();
+        let keys_only =
+            datumsync_connector::Table { name: selection.target_name.clone(), ..selection.rows.keys_only() };
+        let mut stored = HashSet::new();
+        if !keys.is_empty() && self.target.describe(&keys_only.name)?.is_some() {
+            self.target
+                .fetch(&keys_only, &keys, &mut |batch| batch.keys(&keys_only).map(|keys| stored.extend(keys)))?;
+        }
+        let row = |(key, reason): (&Key, &String)| RejectedRow {
+            old_version_remains: Some(stored.contains(key)),
+            ..rejects::rejected_row(selection, key, reason)
+        };
+        Ok(reasons.iter().map(row).collect())
+    }
+}

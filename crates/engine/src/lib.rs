@@ -1,0 +1,107 @@
+//! Moves rows from a source to a target, transformed, and keeps the two in step.
+//!
+//! Every command takes the same way. `select` finds the tables and their keys, `plan` gives each its transformation
+//! and target definition, `strategy` decides what this window has to do with it, `flow` reads, transforms and writes
+//! at once, and `window` commits rows and `records` together.
+
+mod compare;
+mod control;
+mod diff;
+mod flow;
+mod guard;
+mod inspect;
+mod job;
+mod plan;
+mod read;
+mod records;
+mod rejects;
+mod report;
+mod reprojection;
+mod select;
+mod shape;
+mod strategy;
+mod verify;
+mod window;
+mod write;
+
+use datumsync_connector::{Access, Position, Result, Source, Target};
+
+pub use control::{Control, Event};
+pub use job::{CaptureMethod, HashKey, IfExists, Job, Mode, OnError, Recopy, Share, SyncOptions, TableRule, Transform};
+pub use report::{
+    ChangeEntry, Check, LastChange, RejectedRow, Report, Status, TableCheck, TableReport, TableStatus,
+    TableVerification, Verification,
+};
+pub use select::subscription;
+
+use read::Snapshot;
+use records::Records;
+use reprojection::Reprojections;
+
+/// One job between one source and one target. It can run any number of windows.
+pub struct Engine {
+    job: Job,
+    source: Box<dyn Source>,
+    target: Box<dyn Target>,
+    control: Control,
+    reprojections: Reprojections,
+    /// What the target has consumed and the source has not been told.
+    unacknowledged: Option<Position>,
+}
+
+/// The source's snapshot and the target's transaction, with the records as that transaction sees them.
+struct Run<'a> {
+    job: &'a Job,
+    source: Snapshot<'a>,
+    target: &'a mut dyn Target,
+    control: &'a Control,
+    reprojections: &'a mut Reprojections,
+    records: Records,
+}
+
+impl Engine {
+    pub fn new(job: Job, source: Box<dyn Source>, target: Box<dyn Target>, control: Control) -> Self {
+        Engine { job, source, target, control, reprojections: Reprojections::default(), unacknowledged: None }
+    }
+
+    /// Returns true as soon as another window may have something to do, or false after `timeout`.
+    pub fn wait(&mut self, timeout: std::time::Duration) -> Result<bool> {
+        self.source.wait(timeout)
+    }
+
+    /// Lets the source purge what the target has committed. A busy source is told the next time.
+    pub fn acknowledge(&mut self) -> Result<()> {
+        if let Some(position) = &self.unacknowledged
+            && self.source.capture()?.acknowledge(&self.job.name, position)?
+        {
+            self.unacknowledged = None;
+        }
+        Ok(())
+    }
+
+    /// Whatever `work` has not committed is rolled back.
+    fn run<T>(&mut self, access: Access, work: impl FnOnce(&mut Run) -> Result<T>) -> Result<T> {
+        // The target's lock comes first: a run that had to wait for it must not write an older snapshot.
+        let result = self.target.begin(access).and_then(|()| {
+            work(&mut Run {
+                job: &self.job,
+                records: Records::load(self.target.state(), &self.job.name)?,
+                source: Snapshot::begin(self.source.as_mut())?,
+                target: self.target.as_mut(),
+                control: &self.control,
+                reprojections: &mut self.reprojections,
+            })
+        });
+        let rolled_back = self.target.rollback();
+        result.and_then(|value| rolled_back.map(|()| value))
+    }
+
+    /// Runs `work` without the target's lock. A sync that commits and purges between our look at the target and our
+    /// look at the source resembles a restored target, but only once.
+    fn look<T>(&mut self, work: impl Fn(&mut Run) -> Result<T>) -> Result<T> {
+        match self.run(Access::Read, &work) {
+            Err(error) if error.kind() == datumsync_connector::Kind::NeedsRecopy => self.run(Access::Read, &work),
+            result => result,
+        }
+    }
+}

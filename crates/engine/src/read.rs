@@ -1,0 +1,177 @@
+//! The reader's side of a window: what to take from each table of the source's snapshot.
+
+use datumsync_connector::{At, Batch, Change, Error, Key, Result, Sink, Source, Table};
+
+use crate::diff::{Differ, KEY_CURE, Ledger, Scanned};
+use crate::flow::{Outlet, Piece, flow};
+use crate::guard::Census;
+use crate::plan::TablePlan;
+use crate::records::hashes_section;
+use crate::rejects::Reasons;
+use crate::select::Selection;
+use crate::{Control, Event, Mode, Run};
+
+/// For the row hashes of all tables together: about four million rows. The rest go to a temporary file.
+pub(crate) const LEDGER_MEMORY: usize = 128 << 20;
+
+/// Ends the source's snapshot, at the latest when dropped.
+pub(crate) struct Snapshot<'a> {
+    pub source: &'a mut dyn Source,
+    is_open: bool,
+}
+
+impl<'a> Snapshot<'a> {
+    pub fn begin(source: &'a mut dyn Source) -> Result<Self> {
+        source.begin()?;
+        Ok(Snapshot { source, is_open: true })
+    }
+
+    pub fn end(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.is_open) { self.source.end() } else { Ok(()) }
+    }
+}
+
+impl Drop for Snapshot<'_> {
+    fn drop(&mut self) {
+        // Only a run that failed, or that wrote nothing, gets here with the snapshot open.
+        let _ = self.end();
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Wanted {
+    All,
+    /// Rows whose hashes differ from the stored ones, and the keys that are gone.
+    Changed,
+    /// The other rows, and the keys of those as `Piece::Pending`.
+    Unchanged,
+    /// What the source recorded in the open window.
+    Recorded,
+}
+
+pub(crate) struct Reading {
+    wanted: Wanted,
+    differ: Option<Differ>,
+    retry: Vec<Key>,
+    deletes: bool,
+}
+
+impl Run<'_> {
+    /// With `ledger_memory`, rows are compared with the stored hashes; without, the table starts afresh.
+    pub(crate) fn reading(
+        &mut self,
+        selection: &Selection,
+        wanted: Wanted,
+        ledger_memory: Option<&mut usize>,
+        retry: &Reasons,
+    ) -> Result<Reading> {
+        let (mut ledger, mut last_row_id) = (Ledger::default(), 0);
+        if let (Some(memory), Some(record)) = (ledger_memory, self.records.own(self.job, selection))
+            && selection.keeps_hashes()
+        {
+            ledger = Ledger::load(self.target.state(), &hashes_section(selection), memory).at(selection.place())?;
+            last_row_id = record.last_row_id;
+        }
+        // A differ also finds repeated keys.
+        let differ = (selection.keeps_hashes() || selection.key_is_declared).then(|| {
+            let retry = retry.keys().cloned().collect();
+            Differ::new(&selection.source, self.job.hash_key.clone(), ledger, last_row_id, retry)
+        });
+        Ok(Reading { wanted, differ, retry: retry.keys().cloned().collect(), deletes: self.job.mode == Mode::Mirror })
+    }
+}
+
+/// Reads the tables in order and ends the snapshot, while `write` takes their transformed rows.
+pub(crate) fn read_tables<T>(
+    snapshot: &mut Snapshot,
+    control: &Control,
+    readings: Vec<(&TablePlan, Reading)>,
+    write: impl FnOnce(&Outlet) -> Result<T>,
+) -> Result<T> {
+    flow(
+        snapshot.source.blocks_editors(),
+        |inlet| {
+            for (plan, reading) in readings {
+                reading.read(snapshot.source, &plan.selection, control, &mut |piece| inlet.send(plan, piece))?;
+            }
+            control.notify(Event::Finishing);
+            snapshot.end()
+        },
+        write,
+    )
+}
+
+impl Reading {
+    pub fn read(
+        mut self,
+        source: &mut dyn Source,
+        selection: &Selection,
+        control: &Control,
+        sink: Sink<Piece<Batch>>,
+    ) -> Result<()> {
+        let table = &selection.source;
+        let estimated_rows = table.estimated_rows.filter(|_| self.wanted != Wanted::Recorded);
+        control.notify(Event::Table { name: &table.name, estimated_rows });
+        let mut census = None;
+        if self.wanted == Wanted::Recorded {
+            let retry = std::mem::take(&mut self.retry);
+            source.capture()?.read_changes(table, &retry, &mut |change| match change {
+                Change::Delete(keys) if self.deletes => sink(Piece::Deleted(keys)),
+                Change::Delete(_) => Ok(()),
+                Change::Upsert(batch) => self.pass(batch, selection, control, sink),
+            })?;
+        } else {
+            let census = census.insert(Census::default());
+            source.scan(table, &mut |batch| {
+                census.count(table, &batch);
+                self.pass(batch, selection, control, sink)
+            })?;
+        }
+        if let Some(differ) = &mut self.differ {
+            differ.finish(self.deletes, &mut |keys| match self.wanted {
+                Wanted::Changed => sink(Piece::Deleted(keys)),
+                Wanted::Unchanged => sink(Piece::Pending(keys)),
+                Wanted::All | Wanted::Recorded => Ok(()),
+            })?;
+        }
+        let differ = self.differ.filter(|_| selection.keeps_hashes());
+        sink(Piece::End(Box::new(Scanned { census, differ })))
+    }
+
+    fn pass(
+        &mut self,
+        mut batch: Batch,
+        selection: &Selection,
+        control: &Control,
+        sink: Sink<Piece<Batch>>,
+    ) -> Result<()> {
+        control.go_on()?;
+        control.notify(Event::Rows(batch.rows as u64));
+        refuse_null_keys(&selection.source, &batch)?;
+        let Some(differ) = &mut self.differ else { return sink(Piece::Rows(batch)) };
+        let ops = differ.compare(&mut batch)?;
+        let batch = match self.wanted {
+            Wanted::All | Wanted::Recorded => batch,
+            Wanted::Changed => {
+                let changed = batch.filter(&ops.iter().map(Option::is_some).collect::<Vec<_>>())?;
+                Batch { ops: Some(ops.into_iter().flatten().collect()), ..changed }
+            }
+            Wanted::Unchanged => {
+                let changed = batch.clone().filter(&ops.iter().map(Option::is_some).collect::<Vec<_>>())?;
+                sink(Piece::Pending(changed.keys(&selection.rows)?))?;
+                batch.filter(&ops.iter().map(Option::is_none).collect::<Vec<_>>())?
+            }
+        };
+        if batch.rows == 0 { Ok(()) } else { sink(Piece::Rows(batch)) }
+    }
+}
+
+fn refuse_null_keys(table: &Table, batch: &Batch) -> Result<()> {
+    match table.key.iter().find(|&&index| batch.columns[index].logical_null_count() > 0) {
+        Some(&index) => {
+            let cause = format!("the key column {:?} is NULL in some row", table.columns[index].name);
+            Err(Error::data(cause).with_cure(KEY_CURE))
+        }
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,127 @@
+//! What the engine remembers in the target, committed with the rows.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use datumsync_connector::{ColumnType, Error, Position, Result, State};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::guard::Census;
+use crate::reprojection::Operations;
+use crate::select::Selection;
+use crate::{CaptureMethod, Job, LastChange, Mode};
+
+/// Covers the two records below, and the hashes and rejects that belong to a table's record.
+const FORMAT: u32 = 1;
+
+const PIPELINES: &str = "pipelines";
+const TABLES: &str = "tables";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct PipelineRecord {
+    pub position: Option<Position>,
+    /// The tables that the last window covered. Any other has missed changes.
+    pub tables: BTreeSet<String>,
+    pub operations: Operations,
+    pub last_change: Option<LastChange>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct TableRecord {
+    /// The one pipeline that writes this table.
+    pub pipeline: String,
+    pub source: String,
+    pub fingerprint: String,
+    pub capture: CaptureMethod,
+    pub mode: Mode,
+    pub columns: Vec<(String, ColumnType)>,
+    /// In the target, as far as we wrote them.
+    pub rows: u64,
+    pub rejected: u64,
+    pub census: Census,
+    /// The last id given to a keyless row.
+    pub last_row_id: i64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    format: u32,
+    #[serde(flatten)]
+    record: T,
+}
+
+pub(crate) struct Records {
+    pub pipeline: PipelineRecord,
+    /// Of every pipeline that writes to this target, by `table_id`.
+    pub tables: BTreeMap<String, TableRecord>,
+}
+
+/// Most stores take names that differ only in letter case for the same table.
+pub(crate) fn table_id(selection: &Selection) -> String {
+    selection.target_name.to_ascii_lowercase()
+}
+
+pub(crate) fn hashes_section(selection: &Selection) -> String {
+    format!("hashes/{}", table_id(selection))
+}
+
+pub(crate) fn rejects_section(selection: &Selection) -> String {
+    format!("rejects/{}", table_id(selection))
+}
+
+impl Records {
+    pub fn load(state: &mut dyn State, pipeline: &str) -> Result<Self> {
+        let pipeline = load_section(state, PIPELINES)?.remove(pipeline).unwrap_or_default();
+        Ok(Records { pipeline, tables: load_section(state, TABLES)? })
+    }
+
+    /// The record of a table, if this job's pipeline wrote it.
+    pub fn own(&self, job: &Job, selection: &Selection) -> Option<&TableRecord> {
+        self.tables.get(&table_id(selection)).filter(|record| record.pipeline == job.name)
+    }
+
+    /// Whether the table's copy is whole as of the last window, so that its changes since are all it needs.
+    pub fn is_in_step(&self, job: &Job, selection: &Selection) -> bool {
+        self.own(job, selection).is_some_and(|record| {
+            Some(record.capture) == selection.capture
+                && record.mode == job.mode
+                && self.pipeline.tables.contains(&table_id(selection))
+        })
+    }
+}
+
+impl PipelineRecord {
+    pub fn save(&self, state: &mut dyn State, name: &str) -> Result<()> {
+        save(state, PIPELINES, name, self)
+    }
+}
+
+impl TableRecord {
+    pub fn save(&self, state: &mut dyn State, selection: &Selection) -> Result<()> {
+        save(state, TABLES, &table_id(selection), self)
+    }
+}
+
+fn save(state: &mut dyn State, section: &str, name: &str, record: impl Serialize) -> Result<()> {
+    let json = serde_json::to_vec(&Versioned { format: FORMAT, record }).map_err(Error::system)?;
+    state.save(section, name.as_bytes(), &json)
+}
+
+fn load_section<T: DeserializeOwned>(state: &mut dyn State, section: &str) -> Result<BTreeMap<String, T>> {
+    let mut records = BTreeMap::new();
+    state.load(section, &mut |(name, json)| {
+        let name = String::from_utf8_lossy(name);
+        let damaged = |error| {
+            Error::data(format!("the target's record of {name:?} is damaged: {error}"))
+                .with_cure("restore the target from a backup, or sync to a new one")
+        };
+        let format = serde_json::from_slice::<Versioned<()>>(json).map_err(damaged)?.format;
+        if format > FORMAT {
+            let cause = format!("the target was written by a newer datumsync (state format {format}, not {FORMAT})");
+            return Err(Error::data(cause).with_cure("upgrade datumsync"));
+        }
+        records.insert(name.to_string(), serde_json::from_slice(json).map_err(damaged)?);
+        Ok(())
+    })?;
+    Ok(records)
+}

@@ -1,0 +1,169 @@
+//! What the commands return. These are also their `--json` output.
+
+use datumsync_connector::{CaptureStatus, Key, Op, Table};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::CaptureMethod;
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Report {
+    pub tables: Vec<TableReport>,
+    /// Each operation that was used, with its accuracy.
+    pub transformations: Vec<String>,
+    pub notes: Vec<String>,
+    pub seconds: f64,
+    /// Every row that the target lacks or holds in an old version.
+    #[serde(skip)]
+    pub rejects: Vec<RejectedRow>,
+}
+
+impl Report {
+    pub fn changed_rows(&self) -> u64 {
+        self.tables.iter().map(|table| table.inserted + table.updated + table.deleted).sum()
+    }
+
+    /// Adds an earlier window's work to this one's.
+    pub fn include(&mut self, earlier: &Report) {
+        self.seconds += earlier.seconds;
+        for table in &mut self.tables {
+            if let Some(before) = earlier.tables.iter().find(|before| before.target == table.target) {
+                table.inserted += before.inserted;
+                table.updated += before.updated;
+                table.deleted += before.deleted;
+                table.copied |= before.copied;
+            }
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct TableReport {
+    pub name: String,
+    pub target: String,
+    pub inserted: u64,
+    pub updated: u64,
+    pub deleted: u64,
+    /// All that remain rejected, not only this window's.
+    pub rejected: u64,
+    /// Whether the table was copied whole, in which case every row counts as inserted.
+    pub copied: bool,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct RejectedRow {
+    pub table: String,
+    /// The key's columns and values, or `row` and its number where a conversion has no key.
+    pub key: Map<String, Value>,
+    pub reason: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub old_version_remains: Option<bool>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Verification {
+    pub tables: Vec<TableVerification>,
+    /// Whether the differences have been mended since they were counted.
+    pub repaired: bool,
+    pub seconds: f64,
+}
+
+impl Verification {
+    pub fn is_complete(&self) -> bool {
+        self.tables.iter().all(|table| table.rejected == 0 && (self.repaired || !table.differs()))
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct TableVerification {
+    pub name: String,
+    pub target: String,
+    pub equal: u64,
+    pub missing: u64,
+    pub extra: u64,
+    pub different: u64,
+    pub pending: u64,
+    pub rejected: u64,
+    /// The first few rows at fault, such as `fid 7: differs in geom`.
+    pub examples: Vec<String>,
+}
+
+impl TableVerification {
+    pub fn differs(&self) -> bool {
+        self.missing + self.extra + self.different > 0
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct ChangeEntry {
+    /// Unknown where changes are found by comparing.
+    pub time: Option<Timestamp>,
+    pub table: String,
+    pub key: Map<String, Value>,
+    pub op: Op,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Status {
+    pub name: String,
+    pub capture: CaptureMethod,
+    pub last_run: Option<LastChange>,
+    /// The age of the oldest pending change. Unknown where changes carry no time.
+    pub lag_seconds: Option<f64>,
+    pub pending: u64,
+    pub rejected: u64,
+    pub tables: Vec<TableStatus>,
+    #[serde(flatten)]
+    pub source: CaptureStatus,
+    /// Why the next sync would stop.
+    pub problem: Option<String>,
+}
+
+/// The last window that was committed. An idle run writes nothing.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LastChange {
+    pub time: Timestamp,
+    pub inserted: u64,
+    pub updated: u64,
+    pub deleted: u64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct TableStatus {
+    pub name: String,
+    pub target: String,
+    /// Unknown before the first copy.
+    pub rows: Option<u64>,
+    /// Unknown where the next sync goes through the whole table.
+    pub pending: Option<u64>,
+    pub rejected: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Check {
+    pub tables: Vec<TableCheck>,
+    pub transformations: Vec<String>,
+    /// What pins the operation that PROJ chose, if it chose one for all tables.
+    pub operation: Option<String>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct TableCheck {
+    pub name: String,
+    pub target: String,
+    pub key: Vec<String>,
+    pub capture: CaptureMethod,
+    /// The name of the CRS that the source declares.
+    pub crs: Option<String>,
+    pub rows: Option<u64>,
+    pub rejected: u64,
+    /// What the next run would do with the table.
+    pub action: &'static str,
+}
+
+pub(crate) fn key_object(table: &Table, key: &Key) -> Map<String, Value> {
+    let names = table.key_names().chain(table.key.is_empty().then_some("row"));
+    names.zip(key.values()).map(|(name, value)| (name.to_owned(), value.to_json())).collect()
+}

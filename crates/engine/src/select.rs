@@ -1,0 +1,142 @@
+//! Which of the source's tables a job takes, with which columns, key and capture.
+
+use std::collections::HashSet;
+
+use datumsync_connector::{At, Column, ColumnType, Error, Result, Source, Subscription, Table, suggest};
+
+use crate::read::Snapshot;
+use crate::{CaptureMethod, Job, TableRule};
+
+pub(crate) struct Selection {
+    pub rule: TableRule,
+    pub target_name: String,
+    /// What is read from the source.
+    pub source: Table,
+    /// What leaves the reader: the same, after an id of our own where a sync has no key.
+    pub rows: Table,
+    /// None in a conversion, which keeps no state.
+    pub capture: Option<CaptureMethod>,
+    /// Whether only the user vouches for the key.
+    pub key_is_declared: bool,
+}
+
+impl Selection {
+    pub fn is_keyless(&self) -> bool {
+        self.source.key.is_empty()
+    }
+
+    pub fn is_recorded(&self) -> bool {
+        self.capture.is_some_and(CaptureMethod::is_recorded)
+    }
+
+    /// Keyless rows need their hashes under any capture, to find their ids again.
+    pub fn keeps_hashes(&self) -> bool {
+        self.capture.is_some_and(|capture| capture == CaptureMethod::Diff || self.is_keyless())
+    }
+
+    pub fn is_named(&self, name: &str) -> bool {
+        [&self.source.name, &self.target_name].iter().any(|own| own.eq_ignore_ascii_case(name))
+    }
+
+    pub fn place(&self) -> String {
+        format!("table {:?}", self.source.name)
+    }
+}
+
+/// The tables whose changes the source has to record for a job.
+pub fn subscription(job: &Job, source: &mut dyn Source) -> Result<Subscription> {
+    let mut snapshot = Snapshot::begin(source)?;
+    let selections = select(job, snapshot.source, true)?;
+    snapshot.end()?;
+    Ok(subscription_of(job, &selections))
+}
+
+pub(crate) fn subscription_of<'a>(job: &Job, selections: impl IntoIterator<Item = &'a Selection>) -> Subscription {
+    let recorded = selections.into_iter().filter(|selection| selection.is_recorded());
+    Subscription { subscriber: job.name.clone(), tables: recorded.map(|selection| selection.source.clone()).collect() }
+}
+
+pub(crate) fn select(job: &Job, source: &mut dyn Source, keeps_state: bool) -> Result<Vec<Selection>> {
+    let mut rules = job.tables.clone();
+    if rules.is_empty() {
+        rules.extend(source.tables()?.into_iter().map(|name| TableRule { name, ..job.default_rule.clone() }));
+    }
+    rules.retain(|rule| !job.exclude.is_match(&rule.name));
+    if rules.is_empty() {
+        return Err(Error::data("the source has no table to copy").with_cure("check its address, and `exclude`"));
+    }
+    let mut target_names = HashSet::new();
+    let mut selections = Vec::new();
+    for rule in rules {
+        let Some(table) = source.describe(&rule.name)? else {
+            let cause = format!("the source has no table {:?}", rule.name);
+            return Err(Error::data(cause).with_cure(suggest(&rule.name, &source.tables()?)));
+        };
+        let place = format!("table {:?}", table.name);
+        let capture = keeps_state.then(|| rule.capture.unwrap_or(job.capture));
+        let selection = apply_rule(rule, table, capture).at(place)?;
+        if !target_names.insert(selection.target_name.to_ascii_lowercase()) {
+            let cause = format!("two tables would be written to {:?}", selection.target_name);
+            return Err(Error::usage(cause).with_cure("give one of them another `target`"));
+        }
+        selections.push(selection);
+    }
+    Ok(selections)
+}
+
+fn apply_rule(rule: TableRule, mut table: Table, capture: Option<CaptureMethod>) -> Result<Selection> {
+    let own_key = table.key.clone();
+    if let Some(names) = &rule.key {
+        table.key = find_columns(&table, names).at("key")?;
+    }
+    if table.key.iter().any(|&index| matches!(table.columns[index].kind, ColumnType::Geometry(_))) {
+        return Err(Error::usage("a geometry cannot be a key").with_cure("name other columns in `key`, or none"));
+    }
+    let key_is_declared = table.key != own_key && !table.key.is_empty();
+    let mut dropped = find_columns(&table, &rule.drop).at("drop")?;
+    if let Some(&index) = dropped.iter().find(|index| table.key.contains(index)) {
+        let cause = format!("column {:?} is part of the key and cannot be dropped", table.columns[index].name);
+        return Err(Error::usage(cause).with_cure("set `key` to other columns"));
+    }
+    let row_id = table.columns.iter().position(|column| column.is_row_id);
+    match row_id {
+        // Ids that a format may renumber are no key for a sync, but one conversion can keep them.
+        Some(index) if capture.is_none() && table.key.is_empty() && !dropped.contains(&index) => {
+            table.key = vec![index]
+        }
+        Some(index) if !table.key.contains(&index) => dropped.push(index),
+        _ => {}
+    }
+    let source = without_columns(table, &dropped);
+    let mut rows = source.clone();
+    if capture.is_some() && source.key.is_empty() {
+        rows.columns.insert(0, Column::row_id(source.unused_name("fid")));
+        rows.key = vec![0];
+        rows.has_surrogate_key = true;
+    }
+    // A source records keys, so it has nothing to record of a table without one.
+    let capture = capture.map(|own| if own.is_recorded() && source.key.is_empty() { CaptureMethod::Diff } else { own });
+    let target_name = rule.target.clone().unwrap_or_else(|| source.name.clone());
+    Ok(Selection { rule, target_name, source, rows, capture, key_is_declared })
+}
+
+fn without_columns(mut table: Table, dropped: &[usize]) -> Table {
+    let kept: Vec<usize> = (0..table.columns.len()).filter(|index| !dropped.contains(index)).collect();
+    table.key = table.key.iter().filter_map(|index| kept.binary_search(index).ok()).collect();
+    table.columns = kept.iter().map(|&index| table.columns[index].clone()).collect();
+    table
+}
+
+pub(crate) fn find_columns(table: &Table, names: &[String]) -> Result<Vec<usize>> {
+    let mut indexes = Vec::new();
+    for name in names {
+        let index = table.column_index(name).ok_or_else(|| {
+            let known: Vec<_> = table.columns.iter().map(|column| &column.name).collect();
+            Error::usage(format!("there is no column {name:?}")).with_cure(suggest(name, &known))
+        })?;
+        if !indexes.contains(&index) {
+            indexes.push(index);
+        }
+    }
+    Ok(indexes)
+}

@@ -1,0 +1,127 @@
+//! Turns a batch of source rows into target rows. Coordinates are patched where they lie in the WKB.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{ArrayRef, BinaryArray};
+use datumsync_connector::wkb::{self, Run};
+use datumsync_connector::{Batch, Cells, Error, Fault, Result, Value};
+use datumsync_geodesy::Transformation;
+
+use crate::plan::TablePlan;
+
+/// Target rows. Those with a fault in the batch are never written; those with a flaw may be, under `warn`.
+pub(crate) struct Shaped {
+    pub batch: Batch,
+    pub flaws: Vec<Fault>,
+}
+
+/// One thread's buffers, reused from batch to batch.
+#[derive(Default)]
+pub(crate) struct Shaper {
+    /// Points without and with a height go through the kernel apart, so neither depends on its neighbours.
+    points: [Points; 2],
+}
+
+#[derive(Default)]
+struct Points {
+    /// Each run, placed in the whole column's bytes, with its row.
+    runs: Vec<(Run, usize)>,
+    east: Vec<f64>,
+    north: Vec<f64>,
+    height: Vec<f64>,
+}
+
+impl Shaper {
+    pub fn shape(&mut self, plan: &TablePlan, mut batch: Batch) -> Result<Shaped> {
+        for (index, reprojection) in &plan.geometries {
+            let transformation = reprojection.as_ref().map(|reprojection| &reprojection.transformation);
+            let column = self.move_column(batch.columns.remove(*index), transformation, &mut batch.faults)?;
+            batch.columns.insert(*index, column);
+        }
+        let mut flaws = Vec::new();
+        for &index in &plan.required {
+            let cells = Cells::new(&batch.columns[index])?;
+            let reason = format!("the required column {:?} is empty", plan.target.columns[index].name);
+            let blank = (0..batch.rows).filter(|&row| is_blank(cells.get(row)));
+            flaws.extend(blank.map(|row| Fault { row, reason: reason.clone() }));
+        }
+        Ok(Shaped { batch, flaws })
+    }
+
+    fn move_column(
+        &mut self,
+        column: ArrayRef,
+        transformation: Option<&Transformation>,
+        faults: &mut Vec<Fault>,
+    ) -> Result<ArrayRef> {
+        let geometries = column.as_binary_opt::<i32>().cloned();
+        let geometries = geometries.ok_or_else(|| Error::data("a geometry column holds values that are not WKB"))?;
+        self.points.iter_mut().for_each(|points| points.runs.clear());
+        for (row, geometry) in geometries.iter().enumerate() {
+            let start = geometries.value_offsets()[row] as usize;
+            let visit = |run: Run| {
+                self.points[usize::from(run.shape.has_z)].runs.push((Run { offset: start + run.offset, ..run }, row));
+            };
+            if let Some(Err(reason)) = geometry.map(|geometry| wkb::walk(geometry, visit)) {
+                faults.push(Fault { row, reason: reason.to_owned() });
+            }
+        }
+        let Some(transformation) = transformation else { return Ok(column) };
+        // With the last other reference gone, the bytes are ours to change without a copy.
+        drop(column);
+        let (offsets, bytes, nulls) = geometries.into_parts();
+        let mut bytes = bytes.into_vec().unwrap_or_else(|shared| shared.to_vec());
+        let [flat, raised] = &mut self.points;
+        flat.transform::<false>(&mut bytes, transformation, faults);
+        raised.transform::<true>(&mut bytes, transformation, faults);
+        Ok(Arc::new(BinaryArray::new(offsets, bytes.into(), nulls)))
+    }
+}
+
+impl Points {
+    fn transform<const Z: bool>(&mut self, bytes: &mut [u8], transformation: &Transformation, faults: &mut Vec<Fault>) {
+        let count = self.runs.iter().map(|(run, _)| run.points).sum();
+        if count == 0 {
+            return;
+        }
+        self.east.resize(count, 0.0);
+        self.north.resize(count, 0.0);
+        self.height.resize(count, 0.0);
+        let (east, north, height) = (&mut self.east[..count], &mut self.north[..count], &mut self.height[..count]);
+        let mut index = 0;
+        for (run, _) in &self.runs {
+            for point in bytes[run.range()].chunks_exact(run.stride()) {
+                (east[index], north[index]) = (run.read(point, 0), run.read(point, 1));
+                if Z {
+                    height[index] = run.read(point, 2);
+                }
+                index += 1;
+            }
+        }
+        let mut failed = transformation.apply(east, north, Z.then_some(&mut *height)).into_iter().peekable();
+        index = 0;
+        for &(run, row) in &self.runs {
+            for point in bytes[run.range()].chunks_exact_mut(run.stride()) {
+                run.write(point, 0, east[index]);
+                run.write(point, 1, north[index]);
+                if Z {
+                    run.write(point, 2, height[index]);
+                }
+                index += 1;
+            }
+            if let Some(first) = failed.next_if(|fault| fault.index < index) {
+                faults.push(Fault { row, reason: format!("the geometry cannot be transformed: {}", first.reason) });
+                while failed.next_if(|fault| fault.index < index).is_some() {}
+            }
+        }
+    }
+}
+
+fn is_blank(value: Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::Text(bytes) => str::from_utf8(bytes).is_ok_and(|text| text.trim().is_empty()),
+        _ => false,
+    }
+}

@@ -1,0 +1,222 @@
+//! Decides what a window has to do with each table, or why it must stop.
+
+use datumsync_connector::{At, ColumnType, Error, Position, Result, TableChanges, suggest};
+
+use crate::plan::{Plan, TablePlan};
+use crate::records::{TableRecord, table_id};
+use crate::select::{Selection, subscription_of};
+use crate::{CaptureMethod, IfExists, Mode, Recopy, Run, SyncOptions};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Strategy {
+    /// Create the table, or replace it.
+    Copy,
+    /// Compare every row with the target's, and write what differs.
+    Mend,
+    /// Compare every row with its stored hash.
+    Diff,
+    /// Apply what the source recorded.
+    Recorded,
+    Idle,
+}
+
+impl Strategy {
+    pub fn describe(self) -> &'static str {
+        match self {
+            Strategy::Copy => "full copy",
+            Strategy::Mend => "compare and mend",
+            Strategy::Diff | Strategy::Recorded | Strategy::Idle => "changes only",
+        }
+    }
+}
+
+impl Run<'_> {
+    /// Chooses from what the target holds. `open_window` then narrows `Recorded` down.
+    pub(crate) fn choose(&mut self, plan: &mut Plan, options: &SyncOptions) -> Result<Vec<Strategy>> {
+        if let Recopy::Tables(names) = &options.recopy {
+            let is_known = |name: &&String| plan.tables.iter().any(|table| table.selection.is_named(name));
+            if let Some(name) = names.iter().find(|name| !is_known(name)) {
+                let known: Vec<String> = plan.tables.iter().map(|table| table.selection.source.name.clone()).collect();
+                return Err(
+                    Error::usage(format!("the pipeline has no table {name:?}")).with_cure(suggest(name, &known))
+                );
+            }
+        }
+        if options.recopy != Recopy::All {
+            self.refuse_vanished_tables(plan)?;
+        }
+        let mut strategies = Vec::new();
+        let mut losses = Vec::new();
+        for table in &plan.tables {
+            let strategy = self.choose_for(table, options, &mut plan.notes).at(table.selection.place())?;
+            if matches!(strategy, Strategy::Copy | Strategy::Mend) {
+                for limitation in self.target.limitations(&table.target)? {
+                    let list = if limitation.loses_data { &mut losses } else { &mut plan.notes };
+                    list.push(format!("{}: {}", table.selection.place(), limitation.text));
+                }
+                plan.notes.extend(self.keyless_note(&table.selection));
+            }
+            strategies.push(strategy);
+        }
+        if !losses.is_empty() {
+            return Err(Error::data(format!("the target cannot hold all of the source:\n  {}", losses.join("\n  ")))
+                .with_cure(
+                    "leave those columns out with `drop` or those tables with `exclude`, or choose another format",
+                ));
+        }
+        Ok(strategies)
+    }
+
+    fn keyless_note(&self, selection: &Selection) -> Option<String> {
+        let asked = selection.rule.capture.unwrap_or(self.job.capture);
+        (selection.capture.is_some() && asked.is_recorded() && selection.is_keyless()).then(|| {
+            format!("{} has no key, so its changes are found by diff; set `key` to use {asked}", selection.place())
+        })
+    }
+
+    /// Where a pipeline takes all tables, one that disappears would otherwise go stale unnoticed.
+    fn refuse_vanished_tables(&self, plan: &Plan) -> Result<()> {
+        let planned: std::collections::HashSet<_> =
+            plan.tables.iter().map(|table| table_id(&table.selection)).collect();
+        let left = self.records.pipeline.tables.iter().filter(|id| !planned.contains(*id));
+        let mut sources = left.filter_map(|id| self.records.tables.get(id)).map(|record| &record.source);
+        let is_planned = |name: &str| plan.tables.iter().any(|table| table.selection.source.name == name);
+        match sources.find(|name| !self.job.exclude.is_match(name) && !is_planned(name)) {
+            Some(name) if self.job.tables.is_empty() => {
+                Err(Error::data(format!("table {name:?} was synced before, but the source no longer has it"))
+                    .with_cure("restore it, or name it in `exclude` to go on without it; its copy stays in the target"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn choose_for(&mut self, plan: &TablePlan, options: &SyncOptions, notes: &mut Vec<String>) -> Result<Strategy> {
+        let selection = &plan.selection;
+        let record = self.records.tables.get(&table_id(selection));
+        let Some(stored) = self.target.describe(&plan.target.name)? else {
+            if record.is_some() {
+                notes.push(format!("{} was missing from the target, so it is copied afresh", selection.place()));
+            }
+            return Ok(Strategy::Copy);
+        };
+        let is_recopy = match &options.recopy {
+            Recopy::None => false,
+            Recopy::All => true,
+            Recopy::Tables(names) => names.iter().any(|name| selection.is_named(name)),
+        };
+        let record = match record {
+            Some(record) if selection.capture.is_some() && record.pipeline == self.job.name => record,
+            Some(record) if !is_recopy || self.job.if_exists == IfExists::Fail => {
+                let cause = format!("the target's {:?} belongs to the pipeline {:?}", stored.name, record.pipeline);
+                return Err(Error::data(cause).with_cure(
+                    "choose another target; a pipeline takes the table over with `if_exists` and one `sync --recopy`",
+                ));
+            }
+            _ => return self.choose_for_foreign(selection),
+        };
+        let keeps_rows = self.job.mode == Mode::Upsert;
+        let keeps_definition = self.job.if_exists == IfExists::Adopt;
+        let whole = if keeps_rows || keeps_definition { Strategy::Mend } else { Strategy::Copy };
+        match break_with(record, plan, keeps_rows) {
+            Some(cause) if !is_recopy => return Err(Error::needs_recopy(cause)),
+            Some(cause) if keeps_rows && !options.allow_mass_change => {
+                return Err(Error::data(format!("{cause}, so a recopy would lose the rows that only the target has"))
+                    .with_cure("add --allow-mass-change to replace the table, or sync to another target"));
+            }
+            Some(_) if keeps_rows || !keeps_definition => return Ok(Strategy::Copy),
+            _ if is_recopy => return Ok(whole),
+            _ => {}
+        }
+        if record.rows > 0 && self.target.is_empty(&plan.target.name)? {
+            notes.push(format!("{} was emptied in the target, so it is copied afresh", selection.place()));
+            return Ok(whole);
+        }
+        let has_all_columns = plan.target.columns.iter().all(|column| stored.column_index(&column.name).is_some());
+        let needs_mending = !self.records.is_in_step(self.job, selection)
+            || !has_all_columns
+            || record.columns != column_types(plan)
+            || options.repair.contains(&selection.target_name);
+        Ok(match selection.capture {
+            Some(CaptureMethod::Full) => whole,
+            _ if needs_mending => Strategy::Mend,
+            Some(CaptureMethod::Diff) => Strategy::Diff,
+            _ => Strategy::Recorded,
+        })
+    }
+
+    fn choose_for_foreign(&self, selection: &Selection) -> Result<Strategy> {
+        let cure = match (self.job.if_exists, selection.capture) {
+            (IfExists::Replace, _) => return Ok(Strategy::Copy),
+            (IfExists::Adopt, _) => return Ok(Strategy::Mend),
+            (IfExists::Fail, None) => "pass --overwrite to replace it, or choose another target",
+            (IfExists::Fail, Some(_)) => "set `if_exists` to \"replace\" or \"adopt\", or choose another target",
+        };
+        Err(Error::data(format!("the target already has a table {:?}", selection.target_name)).with_cure(cure))
+    }
+
+    /// Cuts the source's window, and returns where it ends, if the source records changes for any table.
+    pub(crate) fn open_window(
+        &mut self,
+        selections: &[&Selection],
+        strategies: &mut [Strategy],
+    ) -> Result<Option<Position>> {
+        let subscription = subscription_of(self.job, selections.iter().copied());
+        if subscription.tables.is_empty() {
+            return Ok(None);
+        }
+        let mut recorded: Vec<_> = selections.iter().zip(strategies).filter(|(each, _)| each.is_recorded()).collect();
+        let resuming: Vec<bool> = recorded.iter().map(|(_, strategy)| **strategy == Strategy::Recorded).collect();
+        let since = self.records.pipeline.position.as_ref();
+        let window = self.source.source.capture()?.open_window(&subscription, since, &resuming)?;
+        for ((selection, strategy), changes) in recorded.iter_mut().zip(window.tables) {
+            let has_rejects = self.records.own(self.job, selection).is_some_and(|record| record.rejected > 0);
+            **strategy = match (**strategy, changes) {
+                (Strategy::Recorded, TableChanges::None) if !has_rejects => Strategy::Idle,
+                (Strategy::Recorded, TableChanges::Incomplete) => Strategy::Mend,
+                (strategy, _) => strategy,
+            };
+        }
+        Ok(Some(window.position))
+    }
+}
+
+/// As they are stored, without the CRS.
+pub(crate) fn column_types(plan: &TablePlan) -> Vec<(String, ColumnType)> {
+    let mut columns: Vec<_> =
+        plan.target.columns.iter().map(|column| (column.name.clone(), column.kind.clone())).collect();
+    for (_, kind) in &mut columns {
+        if let ColumnType::Geometry(geometry) = kind {
+            geometry.crs = None;
+        }
+    }
+    columns
+}
+
+/// Why rows made by this plan cannot stand beside the stored ones. New and resized columns are no obstacle.
+fn break_with(record: &TableRecord, plan: &TablePlan, keeps_rows: bool) -> Option<String> {
+    if record.fingerprint != plan.fingerprint {
+        return Some("its transformation, CRS, key or settings differ from those it was copied with".to_owned());
+    }
+    for (name, was) in &record.columns {
+        match plan.target.columns.iter().find(|column| column.name == *name) {
+            None => return Some(format!("its column {name:?} was dropped or renamed in the source")),
+            Some(column) if !differ_at_most_in_size(was, &column.kind) => {
+                return Some(format!("its column {name:?} has another type in the source"));
+            }
+            Some(_) => {}
+        }
+    }
+    let same_names =
+        record.columns.iter().map(|(name, _)| name).eq(plan.target.columns.iter().map(|column| &column.name));
+    (keeps_rows && plan.selection.is_keyless() && !same_names)
+        .then(|| "its columns changed, and without a key its rows cannot be matched with the old ones".to_owned())
+}
+
+fn differ_at_most_in_size(was: &ColumnType, is: &ColumnType) -> bool {
+    use ColumnType::*;
+    match (was, is) {
+        (Int16 | Int32 | Int64, Int16 | Int32 | Int64) | (Float32 | Float64, Float32 | Float64) => true,
+        (Timestamp { .. }, _) => was == is,
+        _ => std::mem::discriminant(was) == std::mem::discriminant(is),
+    }
+}

@@ -1,0 +1,220 @@
+//! One window, from the source's snapshot to the target's commit.
+
+use std::time::Instant;
+
+use datumsync_connector::{Access, At, Position, Result, Target, WriteMode};
+use jiff::Timestamp;
+
+use crate::flow::Outlet;
+use crate::guard::{self, Loss};
+use crate::plan::{Plan, TablePlan};
+use crate::read::{LEDGER_MEMORY, Wanted, read_tables};
+use crate::records::{PipelineRecord, Records, TableRecord, hashes_section, table_id};
+use crate::rejects::{self, Reasons, Rejects};
+use crate::strategy::{Strategy, column_types};
+use crate::write::{self, Outcome};
+use crate::{Control, Engine, Job, LastChange, Mode, Recopy, Report, Run, SyncOptions, TableReport};
+
+impl Engine {
+    /// One full copy that keeps no state.
+    pub fn convert(&mut self) -> Result<Report> {
+        self.run(Access::Write, |run| run.window(false, &SyncOptions::default())).map(|(report, _)| report)
+    }
+
+    /// Brings the target into step. Follow it with [`Engine::acknowledge`], at once or after more windows.
+    pub fn sync(&mut self, options: &SyncOptions) -> Result<Report> {
+        let (report, position) = self.run(Access::Write, |run| run.window(true, options))?;
+        self.unacknowledged = position;
+        Ok(report)
+    }
+}
+
+struct Task<'a> {
+    plan: &'a TablePlan,
+    strategy: Strategy,
+    old_rejects: Reasons,
+}
+
+impl Run<'_> {
+    /// Plans a window, in which only a recopy of everything lets PROJ choose its operations anew.
+    pub(crate) fn prepare(&mut self, keeps_state: bool, options: &SyncOptions) -> Result<(Plan, Vec<Strategy>)> {
+        let binding = keeps_state && options.recopy != Recopy::All;
+        let operations = if binding { self.records.pipeline.operations.clone() } else { Default::default() };
+        let mut plan = self.plan(keeps_state, operations)?;
+        let strategies = self.choose(&mut plan, options)?;
+        Ok((plan, strategies))
+    }
+
+    fn window(&mut self, keeps_state: bool, options: &SyncOptions) -> Result<(Report, Option<Position>)> {
+        let started = Instant::now();
+        let (plan, mut strategies) = self.prepare(keeps_state, options)?;
+        let position = self.open_window(&plan.selections(), &mut strategies)?;
+
+        let (mut tasks, mut readings) = (Vec::new(), Vec::new());
+        let mut ledger_memory = LEDGER_MEMORY;
+        for (table, strategy) in plan.tables.iter().zip(strategies) {
+            let selection = &table.selection;
+            let record = self.records.tables.get(&table_id(selection));
+            let old_rejects = match record {
+                Some(record) if record.rejected > 0 => rejects::load(self.target.state(), selection)?,
+                _ => Reasons::new(),
+            };
+            let wanted = match strategy {
+                Strategy::Copy | Strategy::Mend => Some(Wanted::All),
+                Strategy::Diff => Some(Wanted::Changed),
+                Strategy::Recorded => Some(Wanted::Recorded),
+                Strategy::Idle => None,
+            };
+            if let Some(wanted) = wanted {
+                let memory = continues_ledger(self.job, &self.records, table, strategy).then_some(&mut ledger_memory);
+                readings.push((table, self.reading(selection, wanted, memory, &old_rejects)?));
+            }
+            tasks.push(Task { plan: table, strategy, old_rejects });
+        }
+
+        let mut writer = Writer {
+            job: self.job,
+            options,
+            control: self.control,
+            records: &self.records,
+            target: self.target,
+            report: Report {
+                transformations: plan.transformations.clone(),
+                notes: plan.notes.clone(),
+                ..Report::default()
+            },
+            is_dirty: false,
+        };
+        read_tables(&mut self.source, self.control, readings, |outlet| {
+            tasks.iter().try_for_each(|task| writer.write_table(task, outlet).at(task.plan.selection.place()))
+        })?;
+        if keeps_state {
+            writer.record_window(&plan, position.clone())?;
+        }
+        if writer.is_dirty {
+            self.control.go_on()?;
+            writer.target.commit()?;
+        }
+        Ok((Report { seconds: started.elapsed().as_secs_f64(), ..writer.report }, position))
+    }
+}
+
+/// Whether the stored hashes still describe the target's rows.
+fn continues_ledger(job: &Job, records: &Records, plan: &TablePlan, strategy: Strategy) -> bool {
+    let is_same_plan = records.own(job, &plan.selection).is_some_and(|record| record.fingerprint == plan.fingerprint);
+    strategy != Strategy::Copy && is_same_plan
+}
+
+struct Writer<'a> {
+    job: &'a Job,
+    options: &'a SyncOptions,
+    control: &'a Control,
+    records: &'a Records,
+    target: &'a mut dyn Target,
+    report: Report,
+    /// Whether there is anything to commit. An idle run leaves the target untouched.
+    is_dirty: bool,
+}
+
+impl Writer<'_> {
+    fn write_table(&mut self, task: &Task, outlet: &Outlet) -> Result<()> {
+        let Task { plan, strategy, .. } = *task;
+        let selection = &plan.selection;
+        let mut report = TableReport {
+            name: selection.source.name.clone(),
+            target: selection.target_name.clone(),
+            copied: strategy == Strategy::Copy,
+            ..TableReport::default()
+        };
+        let mut rejects = Rejects::new(&plan.target, self.job.on_error, self.control);
+        let outcome = match strategy {
+            Strategy::Idle => {
+                self.report.tables.push(report);
+                return Ok(());
+            }
+            Strategy::Copy => write::stream(self.target, plan, WriteMode::Replace, outlet, &mut rejects)?,
+            Strategy::Mend => write::mend(self.target, plan, self.job.mode == Mode::Mirror, outlet, &mut rejects)?,
+            Strategy::Diff | Strategy::Recorded => {
+                write::stream(self.target, plan, WriteMode::Apply, outlet, &mut rejects)?
+            }
+        };
+        report.inserted = outcome.written.inserted;
+        report.updated = outcome.written.updated;
+        report.deleted = outcome.written.deleted;
+        report.rejected = rejects.reasons.len() as u64;
+        self.is_dirty |= matches!(strategy, Strategy::Copy | Strategy::Mend);
+        self.is_dirty |= report.inserted + report.updated + report.deleted > 0;
+        self.record_table(task, outcome, &rejects.reasons)?;
+        self.report.tables.push(report);
+        let rejected = rejects.reasons.iter().map(|(key, reason)| rejects::rejected_row(selection, key, reason));
+        self.report.rejects.extend(rejected);
+        Ok(())
+    }
+
+    /// Judges the table's losses, then stores its hashes, rejects and record.
+    fn record_table(&mut self, task: &Task, outcome: Outcome, rejects: &Reasons) -> Result<()> {
+        let Task { plan, strategy, .. } = *task;
+        let selection = &plan.selection;
+        let Some(capture) = selection.capture else { return Ok(()) };
+        let Outcome { written, scanned, rows_before } = outcome;
+        let old = self.records.own(self.job, selection);
+        let rows_before = rows_before.or(old.map(|old| old.rows)).unwrap_or(0);
+        let rows_after = match strategy {
+            Strategy::Copy => written.inserted,
+            _ => (rows_before + written.inserted).saturating_sub(written.deleted),
+        };
+        if let Some(census) = scanned.census.filter(|_| !self.options.allow_mass_change) {
+            let counts_net = strategy == Strategy::Copy || selection.is_keyless();
+            let deleted = if counts_net { rows_before.saturating_sub(rows_after) } else { written.deleted };
+            let blanked = old.map_or(0, |old| census.blanked_since(old.census));
+            guard::judge(&selection.rule, Loss { rows_before, rows_after, deleted, blanked })?;
+        }
+
+        let state = self.target.state();
+        let has_other_hashes = !selection.keeps_hashes() || !continues_ledger(self.job, self.records, plan, strategy);
+        if has_other_hashes && scanned.census.is_some() && self.records.tables.contains_key(&table_id(selection)) {
+            state.clear(&hashes_section(selection))?;
+        }
+        let record = TableRecord {
+            pipeline: self.job.name.clone(),
+            source: selection.source.name.clone(),
+            fingerprint: plan.fingerprint.clone(),
+            capture,
+            mode: self.job.mode,
+            columns: column_types(plan),
+            rows: rows_after,
+            rejected: rejects.len() as u64,
+            census: scanned.census.or(old.map(|old| old.census)).unwrap_or_default(),
+            last_row_id: scanned.differ.as_ref().map_or(0, |differ| differ.last_row_id),
+        };
+        if let Some(differ) = scanned.differ {
+            self.is_dirty |= differ.save(state, &hashes_section(selection))?;
+        }
+        self.is_dirty |= rejects::save(state, selection, &task.old_rejects, rejects)?;
+        if old != Some(&record) {
+            self.is_dirty = true;
+            record.save(state, selection)?;
+        }
+        Ok(())
+    }
+
+    fn record_window(&mut self, plan: &Plan, position: Option<Position>) -> Result<()> {
+        let old = &self.records.pipeline;
+        let mut record = PipelineRecord {
+            position,
+            tables: plan.tables.iter().map(|table| table_id(&table.selection)).collect(),
+            operations: plan.operations.clone(),
+            last_change: old.last_change.clone(),
+        };
+        if self.is_dirty {
+            let sum = |count: fn(&TableReport) -> u64| self.report.tables.iter().map(count).sum();
+            let (inserted, updated, deleted) = (sum(|t| t.inserted), sum(|t| t.updated), sum(|t| t.deleted));
+            record.last_change = Some(LastChange { time: Timestamp::now(), inserted, updated, deleted });
+        }
+        if record != *old {
+            self.is_dirty = true;
+            record.save(self.target.state(), &self.job.name)?;
+        }
+        Ok(())
+    }
+}
