@@ -62,8 +62,8 @@ pub struct Subscriber {
     pub oldest_pending: Option<Timestamp>,
 }
 
-/// `open_window`, `read_changes`, `list_changes` and `status` are called within a source's snapshot; the others
-/// outside one.
+/// `open_window`, `read_changes`, `list_changes`, `status` and `missing_rights` are called within a source's
+/// snapshot; the others outside one.
 pub trait Capture {
     /// Makes the subscriber follow exactly these tables, installing or mending what that takes, all or nothing.
     /// Repeatable: a subscription that is whole keeps its place.
@@ -104,4 +104,7 @@ pub trait Capture {
     fn acknowledge(&mut self, subscriber: &str, position: &Position) -> Result<bool>;
 
     fn status(&mut self) -> Result<CaptureStatus>;
+
+    /// A sentence for each right or setting that deploying or consuming needs and lacks, with what grants it.
+    fn missing_rights(&mut self, subscription: &Subscription) -> Result<Vec<String>>;
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use datumsync_connector::{At, CaptureStatus, Key, Kind, Op, PendingChange, Result, Sink};
+use datumsync_connector::{At, CaptureStatus, Error, Key, Kind, Op, PendingChange, Result, Sink};
 use jiff::Timestamp;
 
 use crate::flow::Piece;
@@ -10,7 +10,7 @@ use crate::plan::TablePlan;
 use crate::read::{LEDGER_MEMORY, Wanted, read_tables};
 use crate::rejects::{self, Reasons, Rejects};
 use crate::report::key_object;
-use crate::select::{Selection, select};
+use crate::select::{Selection, select, subscription_of};
 use crate::strategy::Strategy;
 use crate::{
     CaptureMethod, ChangeEntry, Check, Engine, RejectedRow, Run, Status, SyncOptions, TableCheck, TableStatus,
@@ -86,7 +86,13 @@ impl Run<'_> {
     fn check(&mut self, keeps_state: bool) -> Result<Check> {
         let (plan, mut strategies) = self.prepare(keeps_state, &SyncOptions::default())?;
         let mut notes = plan.notes.clone();
-        if plan.tables.iter().any(|table| table.selection.is_recorded()) {
+        let subscription = subscription_of(self.job, plan.selections());
+        if !subscription.tables.is_empty() {
+            let missing = self.source.source.capture()?.missing_rights(&subscription)?;
+            if !missing.is_empty() {
+                return Err(Error::data(format!("the source cannot record changes yet:\n  {}", missing.join("\n  ")))
+                    .with_cure("have its administrator grant these, or use `capture = \"diff\"`"));
+            }
             let subscribers = self.source.source.capture()?.status()?.subscribers;
             if subscribers.iter().any(|subscriber| subscriber.name == self.job.name) {
                 self.open_window(&plan.selections(), &mut strategies)?;

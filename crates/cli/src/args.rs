@@ -1,0 +1,238 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+use datumsync::{Address, CaptureMethod, Error, OnError, Parameters, Pipeline, Result, TableRule, TransformSettings};
+use serde::de::{DeserializeOwned, IntoDeserializer};
+
+const EXIT_CODES: &str = "\
+Exit codes:
+  0  Done.
+  1  Failed. The target is as the last committed window left it.
+  2  The command line or the pipeline file is wrong.
+  3  The parameters were refused or are unusable. Nothing was written.
+  4  Done, but rejected rows remain or `verify` found differences.";
+
+/// Keeps a coordinate-transformed copy of data in step with its source.
+#[derive(Parser)]
+#[command(name = "datumsync", version, after_help = EXIT_CODES)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Print the result as one JSON value
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Build a small town on a local grid, sync it, edit it, sync again and verify
+    Demo {
+        #[arg(default_value = "datumsync-demo")]
+        dir: PathBuf,
+    },
+    /// Make one full copy, transformed, and keep no state
+    Convert {
+        #[command(flatten)]
+        job: JobFlags,
+        /// Replace tables that the target already has
+        #[arg(long)]
+        overwrite: bool,
+        /// Read and transform everything, and write nothing
+        #[arg(long)]
+        dry_run: bool,
+        /// Skip faulty rows, and list them in this file as JSON Lines
+        #[arg(long, value_name = "FILE")]
+        rejects: Option<PathBuf>,
+    },
+    /// Look at the source and print a pipeline file
+    Init {
+        #[command(flatten)]
+        job: JobFlags,
+        /// How changes are found: diff, full or trigger
+        #[arg(long, value_name = "METHOD", value_parser = choice::<CaptureMethod>, default_value = "diff")]
+        capture: CaptureMethod,
+    },
+    /// Go through a sync and write nothing
+    Check(PipelineFile),
+    /// Install capture in the source and subscribe
+    Deploy {
+        #[command(flatten)]
+        pipeline: PipelineFile,
+        /// Print the SQL instead of running it
+        #[arg(long)]
+        print: bool,
+    },
+    /// Bring the target into step: first a full copy, afterwards only the changes
+    Sync {
+        #[command(flatten)]
+        pipeline: PipelineFile,
+        /// Keep going until interrupted
+        #[arg(long)]
+        watch: bool,
+        /// Copy afresh
+        #[arg(long)]
+        recopy: bool,
+        /// Copy only this table afresh (repeatable)
+        #[arg(long, value_name = "NAME", requires = "recopy")]
+        table: Vec<String>,
+        /// Let this one run empty a table or lose most of it
+        #[arg(long)]
+        allow_mass_change: bool,
+    },
+    /// List the pending changes without consuming them
+    Changes(PipelineFile),
+    /// Show the last run, the lag, pending and rejected rows, and the source's subscribers
+    Status(PipelineFile),
+    /// List the rejected rows
+    Rejects(PipelineFile),
+    /// Compare every target row with the transformed source
+    Verify {
+        #[command(flatten)]
+        pipeline: PipelineFile,
+        /// Mend what differs
+        #[arg(long)]
+        repair: bool,
+        /// Let the repair empty a table or delete most of it
+        #[arg(long, requires = "repair")]
+        allow_mass_change: bool,
+    },
+    /// Unsubscribe; the last one out removes everything that `deploy` made. The target stays
+    Undeploy {
+        #[command(flatten)]
+        pipeline: PipelineFile,
+        /// Print the SQL instead of running it
+        #[arg(long)]
+        print: bool,
+        /// Drop this abandoned subscriber of the same source instead
+        #[arg(long, value_name = "NAME")]
+        subscriber: Option<String>,
+    },
+}
+
+#[derive(Args)]
+pub struct PipelineFile {
+    /// The pipeline file
+    pipeline: PathBuf,
+    /// Give one of its variables another value (repeatable)
+    #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
+    set: Vec<(String, String)>,
+}
+
+impl PipelineFile {
+    pub fn load(&self) -> Result<Pipeline> {
+        Pipeline::load(&self.pipeline, &self.set)
+    }
+}
+
+/// A pipeline's settings, for the commands that take no file.
+#[derive(Args)]
+pub struct JobFlags {
+    /// What to read
+    source: String,
+    /// What to write
+    target: String,
+    /// Take only this table (repeatable)
+    #[arg(long, value_name = "NAME")]
+    table: Vec<String>,
+    /// Leave out the tables whose names match (repeatable)
+    #[arg(long, value_name = "GLOB")]
+    exclude: Vec<String>,
+    /// Leave out this column (repeatable)
+    #[arg(long, value_name = "COLUMN")]
+    drop: Vec<String>,
+    /// Count a row as faulty if this column is NULL or blank (repeatable)
+    #[arg(long, value_name = "COLUMN")]
+    required: Vec<String>,
+    /// What to do with a faulty row: fail (the default), skip or warn
+    #[arg(long, value_name = "ACTION", value_parser = choice::<OnError>)]
+    pub on_error: Option<OnError>,
+    /// The encoding of the source's text, where its format does not say
+    #[arg(long, value_name = "NAME")]
+    encoding: Option<String>,
+    /// The target's format, where its name does not say
+    #[arg(long, value_name = "FORMAT")]
+    target_format: Option<String>,
+    #[command(flatten)]
+    transform: TransformFlags,
+}
+
+impl JobFlags {
+    pub fn pipeline(&self) -> Result<Pipeline> {
+        // Parsed here, since clap would echo a faulty address with its password.
+        let address = |text: &String| Address::try_from(text.clone()).map_err(Error::usage);
+        let mut pipeline = Pipeline::between(address(&self.source)?, address(&self.target)?);
+        let rule = TableRule { required: self.required.clone(), drop: self.drop.clone(), ..TableRule::default() };
+        pipeline.tables = self.table.iter().map(|name| TableRule { name: name.clone(), ..rule.clone() }).collect();
+        pipeline.default_rule = rule;
+        pipeline.source.encoding.clone_from(&self.encoding);
+        pipeline.source.exclude.clone_from(&self.exclude);
+        pipeline.target.format.clone_from(&self.target_format);
+        pipeline.target.on_error = self.on_error.unwrap_or_default();
+        pipeline.transform = Some(self.transform.settings()?).filter(|given| *given != TransformSettings::default());
+        Ok(pipeline)
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Transformation")]
+pub struct TransformFlags {
+    /// The source's CRS: an EPSG code, a PROJ string, WKT or a .prj file [default: what the source declares]
+    #[arg(long, value_name = "CRS")]
+    from: Option<String>,
+    /// The target's CRS
+    #[arg(long, value_name = "CRS")]
+    to: Option<String>,
+    /// A parameter document that is not secret
+    #[arg(long, value_name = "FILE")]
+    parameters: Option<PathBuf>,
+    /// The model, where the parameters name none
+    #[arg(long)]
+    model: Option<String>,
+    /// The parameters map the target's CRS to the source's
+    #[arg(long)]
+    inverse: bool,
+    /// Use this one of PROJ's operations: a code, a name or a pipeline
+    #[arg(long)]
+    operation: Option<String>,
+    /// A folder of grid files
+    #[arg(long, value_name = "DIR")]
+    grids: Option<PathBuf>,
+    /// Trust --from over what the source declares
+    #[arg(long)]
+    override_crs: bool,
+    /// Read [transform] from this pipeline file; flags override it
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Give one of that file's variables another value (repeatable)
+    #[arg(long, value_name = "NAME=VALUE", value_parser = assignment, requires = "config")]
+    set: Vec<(String, String)>,
+}
+
+impl TransformFlags {
+    pub fn settings(&self) -> Result<TransformSettings> {
+        let file = self.config.as_deref().map(|path| TransformSettings::load(path, &self.set)).transpose()?;
+        let file = file.unwrap_or_default();
+        Ok(TransformSettings {
+            from: self.from.clone().or(file.from),
+            to: self.to.clone().or(file.to),
+            parameters: self.parameters.clone().map(|file| Parameters { file }).or(file.parameters),
+            model: self.model.clone().or(file.model),
+            inverse: self.inverse || file.inverse,
+            operation: self.operation.clone().or(file.operation),
+            grids: self.grids.clone().or(file.grids),
+            override_crs: self.override_crs || file.override_crs,
+            ..file
+        })
+    }
+}
+
+/// Reads a flag's value as the pipeline file would.
+pub fn choice<T: DeserializeOwned>(text: &str) -> Result<T, serde::de::value::Error> {
+    T::deserialize(text.into_deserializer())
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("expected NAME=VALUE")
+}

@@ -1,0 +1,86 @@
+//! Writes a first pipeline file from what the source holds.
+
+use datumsync_connector::{Error, Result};
+use datumsync_engine::{Check, Control, TableCheck};
+use serde::Serialize;
+
+use crate::address::open_source;
+use crate::{Pipeline, TransformSettings};
+
+/// Returns `pipeline` as a commented file, with its tables, keys and operation filled in.
+pub fn init(pipeline: &Pipeline, control: &Control) -> Result<String> {
+    let survey = pipeline.engine(control)?.survey()?;
+    let (source, target) = (&pipeline.source, &pipeline.target);
+    let captures = match open_source(source)?.capture() {
+        Ok(_) => "diff (needs nothing in the source) | trigger (fastest; run `datumsync deploy`) | full",
+        Err(_) => "diff (finds the changed rows) | full (copies everything each time)",
+    };
+    let mut lines = vec![
+        "# Paths are relative to this file. Next: `datumsync check FILE`, then `datumsync sync FILE`.".to_owned(),
+        setting("name", &pipeline.name, "also the subscriber's name in the source")?,
+        "\n[source]".to_owned(),
+        setting("url", source.url.to_string(), "")?,
+        setting("capture", source.capture, captures)?,
+    ];
+    lines.extend(source.encoding.iter().map(|name| setting("encoding", name, "")).collect::<Result<Vec<_>>>()?);
+    if !source.exclude.is_empty() {
+        lines.push(setting("exclude", &source.exclude, "")?);
+    }
+    lines.push("\n# With no [[tables]] listed, every table is synced, those added later too.".to_owned());
+    for table in &survey.tables {
+        lines.extend(table_lines(pipeline, table)?);
+    }
+    lines.extend(transform_lines(pipeline.transform.as_ref(), &survey)?);
+    lines.extend(["\n[target]".to_owned(), setting("url", target.url.to_string(), "")?]);
+    lines.extend(target.format.iter().map(|name| setting("format", name, "")).collect::<Result<Vec<_>>>()?);
+    lines.extend([
+        setting("mode", target.mode, "mirror | upsert (never deletes)")?,
+        setting("if_exists", target.if_exists, "for a table made by other means: fail | replace | adopt")?,
+        setting("on_error", target.on_error, "for a faulty row: fail | skip (reject it) | warn")?,
+    ]);
+    Ok(lines.join("\n") + "\n")
+}
+
+fn table_lines(pipeline: &Pipeline, table: &TableCheck) -> Result<Vec<String>> {
+    let facts = [table.rows.map(|rows| format!("{rows} rows")), table.crs.clone()];
+    let facts: Vec<String> = facts.into_iter().flatten().collect();
+    let mut lines = vec!["[[tables]]".to_owned(), setting("name", &table.name, &facts.join(", "))?];
+    lines.push(match table.key.is_empty() {
+        true => {
+            comment("key = [\"...\"]: without one, rows are matched by content and an edit is a delete and an insert")
+        }
+        false => setting("key", &table.key, "")?,
+    });
+    for (name, columns) in [("required", &pipeline.default_rule.required), ("drop", &pipeline.default_rule.drop)] {
+        if !columns.is_empty() {
+            lines.push(setting(name, columns, "")?);
+        }
+    }
+    lines.push(String::new());
+    Ok(lines)
+}
+
+fn transform_lines(settings: Option<&TransformSettings>, survey: &Check) -> Result<Vec<String>> {
+    let Some(settings) = settings else {
+        let example = ["Without [transform], this is a plain copy.", "[transform]", "to = \"EPSG:4547\""];
+        return Ok(example.into_iter().chain(["parameters = { file = \"parameters.json\" }"]).map(comment).collect());
+    };
+    let operation = settings.operation.clone().or(survey.operation.clone());
+    let pinned = toml::Table::try_from(TransformSettings { operation, ..settings.clone() }).map_err(Error::system)?;
+    let mut lines = vec!["[transform]".to_owned()];
+    lines.extend(survey.transformations.iter().chain(&survey.notes).map(|text| comment(text)));
+    for (name, value) in pinned {
+        lines.push(setting(&name, value, "")?);
+    }
+    Ok(lines)
+}
+
+fn setting(name: &str, value: impl Serialize, remark: &str) -> Result<String> {
+    let value = toml::Value::try_from(value).map_err(Error::system)?.to_string().replace("${", "$${");
+    let line = format!("{name} = {value}");
+    Ok(if remark.is_empty() { line } else { format!("{line:28} {}", comment(remark)) })
+}
+
+fn comment(text: &str) -> String {
+    format!("# {}", text.replace(char::is_control, " "))
+}

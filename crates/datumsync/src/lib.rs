@@ -1,0 +1,35 @@
+//! Keeps a coordinate-transformed copy of data in step with its source.
+//!
+//! A [`Pipeline`] says what to do, and there is one function for each command of the `datumsync` program.
+//!
+//! ```no_run
+//! use datumsync::{Control, Pipeline, SyncOptions};
+//!
+//! let pipeline = Pipeline::load("parcels.toml".as_ref(), &[])?;
+//! let report = datumsync::sync(&pipeline, &SyncOptions::default(), &Control::default())?;
+//! println!("{} rows changed", report.changed_rows());
+//! # Ok::<(), datumsync::Error>(())
+//! ```
+
+mod address;
+mod commands;
+mod demo;
+mod init;
+mod job;
+mod pipeline;
+mod watch;
+
+pub use address::Address;
+pub use commands::{
+    Deployment, changes, check, check_conversion, convert, convert_listing_rejects, deploy, deploy_script, rejects,
+    repair, status, sync, undeploy, undeploy_script, verify,
+};
+pub use datumsync_connector::{Error, Kind, Op, Result};
+pub use datumsync_engine::{
+    CaptureMethod, ChangeEntry, Check, Control, Event, IfExists, Mode, OnError, Recopy, RejectedRow, Report, Status,
+    SyncOptions, TableRule, Verification,
+};
+pub use demo::{DemoStep, demo};
+pub use init::init;
+pub use pipeline::{Parameters, Pipeline, SourceSettings, TargetSettings, TransformSettings};
+pub use watch::watch;

@@ -1,0 +1,158 @@
+//! The pipeline file. Commands that take flags instead build the same settings.
+
+mod parse;
+mod variables;
+
+use std::path::{Path, PathBuf};
+
+use datumsync_connector::{At, Error, Result};
+use datumsync_engine::{CaptureMethod, IfExists, Mode, OnError, TableRule};
+use datumsync_geodesy::Heights;
+use serde::Deserialize;
+
+pub(crate) use parse::read_text;
+
+use crate::Address;
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Pipeline {
+    /// The subscriber's name in the source, and the owner's in the target.
+    pub name: String,
+    /// Already substituted. It is here so that a misspelling of it is recognised.
+    #[serde(default, rename = "variables")]
+    _variables: serde::de::IgnoredAny,
+    pub source: SourceSettings,
+    /// None listed: all of the user's tables.
+    #[serde(default)]
+    pub tables: Vec<TableRule>,
+    /// The rule for every table when none is listed.
+    #[serde(skip)]
+    pub default_rule: TableRule,
+    /// Absent: a plain copy.
+    pub transform: Option<TransformSettings>,
+    pub target: TargetSettings,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SourceSettings {
+    pub url: Address,
+    #[serde(default)]
+    pub capture: CaptureMethod,
+    pub encoding: Option<String>,
+    /// Globs of table names.
+    #[serde(default)]
+    pub exclude: Vec<String>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TargetSettings {
+    pub url: Address,
+    /// Default: by the file's extension.
+    pub format: Option<String>,
+    #[serde(default)]
+    pub mode: Mode,
+    #[serde(default)]
+    pub if_exists: IfExists,
+    #[serde(default)]
+    pub on_error: OnError,
+}
+
+#[derive(Clone, Default, PartialEq, Deserialize, serde::Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct TransformSettings {
+    /// An EPSG code, a PROJ string, WKT or the path of a `.prj` file. Default: what the source declares.
+    pub from: Option<String>,
+    pub to: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub inverse: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub override_crs: bool,
+    pub operation: Option<String>,
+    pub grids: Option<PathBuf>,
+    pub heights: Option<Heights>,
+    pub model: Option<String>,
+    pub parameters: Option<Parameters>,
+}
+
+/// Where the parameter document comes from.
+#[derive(Clone, Default, PartialEq, Deserialize, serde::Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct Parameters {
+    pub file: PathBuf,
+}
+
+const MAX_NAME_CHARS: usize = 100;
+
+impl Pipeline {
+    /// `overrides` replace values of `[variables]`. Paths in the file are relative to its folder.
+    pub fn load(path: &Path, overrides: &[(String, String)]) -> Result<Self> {
+        let mut pipeline: Pipeline = parse::parse(path, overrides)?;
+        let length = pipeline.name.trim().chars().count();
+        if !(1..=MAX_NAME_CHARS).contains(&length) || pipeline.name.contains(char::is_control) {
+            let cause = format!("`name` must be 1 to {MAX_NAME_CHARS} characters on one line");
+            return Err(Error::usage(cause).with_cure("name the pipeline after its target")).at(path.display());
+        }
+        let folder = folder_of(path);
+        pipeline.source.url.rebase(folder);
+        pipeline.target.url.rebase(folder);
+        pipeline.transform.iter_mut().for_each(|transform| transform.rebase(folder));
+        Ok(pipeline)
+    }
+
+    /// A plain copy of all tables, named after its target.
+    pub fn between(source: Address, target: Address) -> Self {
+        Pipeline {
+            name: target.stem(),
+            _variables: serde::de::IgnoredAny,
+            source: SourceSettings {
+                url: source,
+                capture: CaptureMethod::default(),
+                encoding: None,
+                exclude: Vec::new(),
+            },
+            tables: Vec::new(),
+            default_rule: TableRule::default(),
+            transform: None,
+            target: TargetSettings {
+                url: target,
+                format: None,
+                mode: Mode::default(),
+                if_exists: IfExists::default(),
+                on_error: OnError::default(),
+            },
+        }
+    }
+}
+
+impl TransformSettings {
+    /// Reads `[transform]` from a file, which need not be a whole pipeline.
+    pub fn load(path: &Path, overrides: &[(String, String)]) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Part {
+            transform: TransformSettings,
+        }
+        let Part { mut transform } = parse::parse(path, overrides)?;
+        transform.rebase(folder_of(path));
+        Ok(transform)
+    }
+
+    fn rebase(&mut self, folder: &Path) {
+        for crs in [&mut self.from, &mut self.to].into_iter().flatten().filter(|crs| names_a_crs_file(crs)) {
+            *crs = folder.join(&crs).to_string_lossy().into_owned();
+        }
+        for path in self.grids.iter_mut().chain(self.parameters.iter_mut().map(|parameters| &mut parameters.file)) {
+            *path = folder.join(&path);
+        }
+    }
+}
+
+pub(crate) fn names_a_crs_file(crs: &str) -> bool {
+    Path::new(crs).extension().is_some_and(|end| ["prj", "wkt"].iter().any(|known| end.eq_ignore_ascii_case(known)))
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(Path::new(""))
+}

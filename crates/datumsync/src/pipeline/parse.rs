@@ -1,0 +1,58 @@
+//! Reads TOML into settings. An error gives the line but never shows it, since it may hold a password.
+
+use std::io::Read;
+use std::path::Path;
+
+use datumsync_connector::{Error, Result};
+use serde::de::DeserializeOwned;
+use toml::de::{DeTable, Deserializer};
+
+use super::variables;
+
+/// A pipeline of 10,000 tables is about one megabyte.
+const MAX_BYTES: u64 = 16 << 20;
+
+/// A small file of settings: UTF-8, or UTF-16 with its byte-order mark.
+pub(crate) fn read_text(path: &Path) -> Result<String> {
+    let refuse = |cause: &dyn std::fmt::Display, cure| Error::usage(cause).with_cure(cure).at(path.display());
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)
+        .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|error| refuse(&error, "check the path"))?;
+    if bytes.len() as u64 > MAX_BYTES {
+        return Err(refuse(&"it is larger than the limit of 16 MB for settings", "check that it is the right file"));
+    }
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        _ => Err(refuse(&"it is not UTF-8 text", "check that it is the right file, and save it as UTF-8")),
+    }
+}
+
+pub(super) fn parse<T: DeserializeOwned>(path: &Path, overrides: &[(String, String)]) -> Result<T> {
+    let text = read_text(path)?;
+    let locate = |error: Error, offset: Option<usize>| match offset.and_then(|offset| text.get(..offset)) {
+        Some(before) => error.at(format_args!("{}, line {}", path.display(), before.matches('\n').count() + 1)),
+        None => error.at(path.display()),
+    };
+    let from_toml = |error: toml::de::Error| locate(explain(error.message()), error.span().map(|span| span.start));
+    let mut document = DeTable::parse(&text).map_err(from_toml)?;
+    variables::substitute(document.get_mut(), overrides).map_err(|(error, offset)| locate(error, offset))?;
+    T::deserialize(Deserializer::from(document)).map_err(from_toml)
+}
+
+/// Serde puts the wrong name and then the right ones in backticks.
+fn explain(message: &str) -> Error {
+    let mut names = message.split('`').skip(1).step_by(2);
+    let kind = [("unknown field", "key"), ("unknown variant", "value"), ("missing field", "")];
+    match (kind.iter().find(|(start, _)| message.starts_with(start)), names.next()) {
+        (Some((_, "")), Some(missing)) => Error::usage(format!("`{missing}` is missing")).with_cure("add it"),
+        (Some((_, noun)), Some(wrong)) => {
+            let cure = datumsync_connector::suggest(wrong, &names.collect::<Vec<_>>());
+            Error::usage(format!("unknown {noun} `{wrong}`")).with_cure(cure)
+        }
+        _ if message.contains("escape") || message.contains("unicode") => {
+            Error::usage(message).with_cure(r"write a path with backslashes in single quotes: 'C:\data\city.gpkg'")
+        }
+        _ => Error::usage(message).with_cure("correct the line; `datumsync init` prints an example"),
+    }
+}
