@@ -1,0 +1,103 @@
+//! A file as a source. It is open only during a snapshot, so editors can replace it or change its journal mode.
+
+mod stamp;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use datumsync_connector::{At, Batch, Capture, Error, Result, Sink, Source, Store, Table};
+
+use crate::Flavour;
+use crate::capture::OpenWindow;
+use crate::format::layout::Layout;
+use crate::format::read::Reader;
+use crate::format::{catalog, definition, functions};
+use crate::sqlite::Db;
+use stamp::Stamp;
+
+pub struct SqliteSource {
+    pub(crate) path: PathBuf,
+    snapshot: Option<Snapshot>,
+    /// Of the file as it was just before the last snapshot.
+    stamp: Stamp,
+    blocks_editors: bool,
+}
+
+pub(crate) struct Snapshot {
+    pub db: Db,
+    pub flavour: Flavour,
+    pub window: Option<OpenWindow>,
+}
+
+impl SqliteSource {
+    /// Checks that the file is there. Its flavour is read from its content at each snapshot.
+    pub fn open(path: &Path) -> Result<SqliteSource> {
+        path.metadata().at(path.display())?;
+        Ok(SqliteSource { path: path.to_owned(), snapshot: None, stamp: Stamp::take(path), blocks_editors: true })
+    }
+
+    pub(crate) fn snapshot(&mut self) -> Result<&mut Snapshot> {
+        self.snapshot.as_mut().ok_or_else(|| Error::system("the source is read outside a snapshot"))
+    }
+}
+
+impl Store for SqliteSource {
+    fn identity(&mut self, _table: &str) -> Result<String> {
+        catalog::identity(&self.path)
+    }
+
+    fn describe(&mut self, table: &str) -> Result<Option<Table>> {
+        let Snapshot { db, flavour, .. } = self.snapshot()?;
+        let Some((table, layout)) = catalog::describe(db, *flavour, table)? else { return Ok(None) };
+        Ok(Some(Table { native: Some(definition::read(db, &layout)?), ..table }))
+    }
+
+    fn scan(&mut self, table: &Table, sink: Sink<Batch>) -> Result<()> {
+        let Snapshot { db, flavour, .. } = self.snapshot()?;
+        Reader::new(db, &Layout::of(db, *flavour, &table.name)?, table)?.scan(sink)
+    }
+}
+
+impl Source for SqliteSource {
+    fn begin(&mut self) -> Result<()> {
+        self.snapshot = None;
+        let stamp = Stamp::take(&self.path);
+        let db = Db::read(&self.path)?;
+        functions::register(&db)?;
+        self.blocks_editors = db.blocks_writers();
+        self.snapshot = Some(Snapshot { flavour: catalog::flavour_of(&db)?, db, window: None });
+        self.stamp = stamp;
+        Ok(())
+    }
+
+    fn end(&mut self) -> Result<()> {
+        match self.snapshot.take() {
+            Some(snapshot) if !snapshot.db.takes_locks() && self.stamp.has_changed(&self.path) => {
+                Err(Error::unavailable("the file changed while it was read").at(self.path.display()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn tables(&mut self) -> Result<Vec<String>> {
+        let Snapshot { db, flavour, .. } = self.snapshot()?;
+        Ok(catalog::inventory(db, *flavour)?.tables)
+    }
+
+    fn left_behind(&mut self) -> Result<Vec<String>> {
+        let Snapshot { db, flavour, .. } = self.snapshot()?;
+        Ok(catalog::inventory(db, *flavour)?.left_behind)
+    }
+
+    fn blocks_editors(&self) -> bool {
+        self.blocks_editors
+    }
+
+    fn wait(&mut self, timeout: Duration) -> Result<bool> {
+        Ok(self.stamp.wait(&self.path, timeout))
+    }
+
+    fn capture(&mut self) -> Result<&mut dyn Capture> {
+        Ok(self)
+    }
+}

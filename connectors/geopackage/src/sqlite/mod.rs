@@ -1,0 +1,48 @@
+//! SQLite itself: connections, statements, and the text of its schema.
+
+mod connection;
+pub mod ddl;
+#[allow(unsafe_code)]
+mod raw;
+mod schema;
+
+use std::path::{Path, PathBuf};
+
+pub use connection::{Db, PATIENCE, Record};
+pub use raw::{Outcome, Rejection, Rows, Statement};
+pub use schema::{Object, ObjectKind, Schema};
+
+/// GDAL hides objects with this prefix, and geodiff leaves their triggers firing.
+pub const OUR_PREFIX: &str = "gpkg_datumsync_";
+
+pub fn quote(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+pub fn literal(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}
+
+pub fn join(parts: impl IntoIterator<Item = String>, separator: &str) -> String {
+    parts.into_iter().collect::<Vec<_>>().join(separator)
+}
+
+/// SQLite ignores the case of ASCII letters in names, and of no others.
+pub fn same_name(one: &str, other: &str) -> bool {
+    one.eq_ignore_ascii_case(other)
+}
+
+pub fn has_name(names: &[impl AsRef<str>], name: &str) -> bool {
+    names.iter().any(|each| same_name(each.as_ref(), name))
+}
+
+pub fn has_prefix(name: &str, prefix: &str) -> bool {
+    name.get(..prefix.len()).is_some_and(|start| same_name(start, prefix))
+}
+
+/// The path of a database's `-wal`, `-shm` or `-journal`.
+pub fn sidecar(database: &Path, suffix: &str) -> PathBuf {
+    let mut path = database.canonicalize().unwrap_or_else(|_| database.to_owned()).into_os_string();
+    path.push(suffix);
+    path.into()
+}

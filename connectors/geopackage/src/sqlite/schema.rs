@@ -1,0 +1,132 @@
+//! `sqlite_master`, indexed: SQLite can only scan it, which is slow to do for each of many tables.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use datumsync_connector::Result;
+use rusqlite::Params;
+
+use super::ddl::TableSql;
+use super::{Db, has_prefix, same_name};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ObjectKind {
+    Table,
+    VirtualTable,
+    View,
+    Index,
+    Trigger,
+}
+
+#[derive(Clone, Debug)]
+pub struct Object {
+    pub kind: ObjectKind,
+    pub name: String,
+    pub table: String,
+    pub sql: String,
+    /// Its row in `sqlite_master` and its first page, which change when it is made anew.
+    pub place: [i64; 2],
+}
+
+pub struct Schema {
+    pub objects: Vec<Object>,
+    by_table: HashMap<String, Vec<usize>>,
+}
+
+impl Schema {
+    /// A table or view, with its indexes and triggers.
+    pub fn objects_of(&self, table: &str) -> impl Iterator<Item = &Object> {
+        self.by_table.get(&table.to_ascii_lowercase()).into_iter().flatten().map(|&index| &self.objects[index])
+    }
+
+    pub fn table(&self, name: &str) -> Option<&Object> {
+        self.objects_of(name).find(|object| !matches!(object.kind, ObjectKind::Index | ObjectKind::Trigger))
+    }
+
+    /// Whether an R-tree or a full-text index keeps its content in this table.
+    pub fn is_shadow(&self, name: &str) -> bool {
+        const SUFFIXES: [&str; 11] =
+            ["node", "rowid", "parent", "data", "idx", "content", "docsize", "config", "segments", "segdir", "stat"];
+        name.rsplit_once('_').is_some_and(|(owner, suffix)| {
+            SUFFIXES.contains(&suffix) && self.table(owner).is_some_and(|owner| owner.kind == ObjectKind::VirtualTable)
+        })
+    }
+}
+
+impl Db {
+    pub fn schema(&self) -> Result<Arc<Schema>> {
+        let version = self.schema_version()?;
+        if let Some((_, schema)) = self.schema.borrow().as_ref().filter(|(cached, _)| *cached == version) {
+            return Ok(schema.clone());
+        }
+        let objects = self.objects("1", [])?;
+        let mut by_table: HashMap<String, Vec<usize>> = HashMap::new();
+        for (index, object) in objects.iter().enumerate() {
+            by_table.entry(object.table.to_ascii_lowercase()).or_default().push(index);
+        }
+        let schema = Arc::new(Schema { objects, by_table });
+        self.schema.replace(Some((version, schema.clone())));
+        Ok(schema)
+    }
+
+    /// Like [`Schema::objects_of`], for a schema that is changing.
+    pub fn objects_of(&self, table: &str) -> Result<Vec<Object>> {
+        self.objects("tbl_name = ? COLLATE NOCASE", [table])
+    }
+
+    fn objects(&self, condition: &str, params: impl Params) -> Result<Vec<Object>> {
+        let sql = format!(
+            "SELECT type, name, tbl_name, sql, rowid, coalesce(rootpage, 0) FROM main.sqlite_master \
+             WHERE {condition} AND sql IS NOT NULL"
+        );
+        self.query(&sql, params, |row| {
+            let text = |column| -> rusqlite::Result<String> {
+                Ok(String::from_utf8_lossy(row.get_ref(column)?.as_bytes().unwrap_or_default()).into_owned())
+            };
+            let sql = text(3)?;
+            let kind = match text(0)?.as_str() {
+                "index" => ObjectKind::Index,
+                "trigger" => ObjectKind::Trigger,
+                "view" => ObjectKind::View,
+                _ if has_prefix(&sql, "CREATE VIRTUAL") => ObjectKind::VirtualTable,
+                _ => ObjectKind::Table,
+            };
+            Ok(Object { kind, name: text(1)?, table: text(2)?, sql, place: [row.get(4)?, row.get(5)?] })
+        })
+    }
+
+    fn schema_version(&self) -> Result<i64> {
+        Ok(self.value("PRAGMA schema_version", [])?.unwrap_or(0))
+    }
+
+    pub fn retype(&self, table: &str, column: &str, declared: &str) -> Result<()> {
+        self.redefine(table, |sql| {
+            for each in sql.columns.iter_mut().filter(|each| same_name(&each.name, column)) {
+                declared.clone_into(&mut each.declared);
+            }
+            Ok(())
+        })
+    }
+
+    /// Changes a table's definition in a way that leaves its stored rows valid, which `ALTER TABLE` cannot do.
+    pub fn redefine(&self, table: &str, edit: impl FnOnce(&mut TableSql) -> Result<()>) -> Result<()> {
+        let objects = self.objects_of(table)?;
+        let found = objects.iter().find(|object| object.kind == ObjectKind::Table);
+        let parsed = found.and_then(|object| Some((object, TableSql::parse(&object.sql)?)));
+        let (object, before) = parsed.ok_or_else(|| self.fault(format!("{table} is not an ordinary table")))?;
+        let mut after = before.clone();
+        edit(&mut after)?;
+        if after == before {
+            return Ok(());
+        }
+        let version = self.schema_version()?;
+        self.batch("PRAGMA writable_schema = ON")?;
+        self.execute(
+            "UPDATE sqlite_master SET sql = ? WHERE rowid = ?",
+            (after.render(&object.name), object.place[0]),
+        )?;
+        self.batch(&format!("PRAGMA schema_version = {}; PRAGMA writable_schema = RESET", version + 1))?;
+        // Loading the schema again proves the new text before it can be committed.
+        self.has_table(table).map(drop)
+    }
+}
