@@ -47,10 +47,9 @@ impl Area {
         self.north - self.south
     }
 
-    /// False for NaN. Has no branch, so that a loop over it uses vector instructions.
-    #[inline]
+    /// False for NaN.
     pub fn holds(self, east: f64, north: f64) -> bool {
-        (east >= self.west) & (east <= self.east) & (north >= self.south) & (north <= self.north)
+        (self.west..=self.east).contains(&east) && (self.south..=self.north).contains(&north)
     }
 
     pub fn covers(self, other: Area) -> bool {

@@ -6,6 +6,7 @@ use crate::PointFault;
 use crate::area::Area;
 use crate::chain::{Direction, Nature, Point, Step, each};
 use crate::crs::{Crs, Surface};
+use crate::lanes::{self, ALL_LANES, Lanes, Work};
 
 /// Real data strays some degrees past the area of use of its CRS.
 const MARGIN_DEGREES: f64 = 10.0;
@@ -69,12 +70,12 @@ impl Fence {
     /// Blanks each point that is not admitted, and adds its fault.
     pub fn check(&self, east: &mut [f64], north: &mut [f64], faults: &mut Vec<PointFault>) {
         let (allowed, degrees) = (self.of_crs.overlap(self.of_document), self.degrees);
-        let admits = |east: f64, north: f64| allowed.holds(east, north) & !degrees.holds(east, north);
-        if east.iter().zip(north.iter()).fold(true, |all, (&east, &north)| all & admits(east, north)) {
+
+        if lanes::run_fastest(AllAdmitted { allowed, degrees, east, north }) {
             return;
         }
         for (index, (east, north)) in east.iter_mut().zip(north).enumerate() {
-            if !admits(*east, *north) {
+            if !allowed.holds(*east, *north) || degrees.holds(*east, *north) {
                 faults.push(PointFault { index, reason: self.reason(*east, *north) });
                 (*east, *north) = (f64::NAN, f64::NAN);
             }
@@ -120,6 +121,34 @@ impl Fence {
     }
 }
 
+/// The usual case, decided with vector instructions.
+struct AllAdmitted<'a> {
+    allowed: Area,
+    degrees: Area,
+    east: &'a [f64],
+    north: &'a [f64],
+}
+
+impl Work for AllAdmitted<'_> {
+    type Output = bool;
+
+    #[inline(always)]
+    fn run<L: Lanes>(self, lanes: L) -> bool {
+        let AllAdmitted { allowed, degrees, east, north } = self;
+        let ((east, east_rest), (north, north_rest)) = (east.as_chunks(), north.as_chunks());
+        let mut admitted = ALL_LANES;
+        for (&east, &north) in east.iter().zip(north) {
+            let (east, north) = (lanes.load(east), lanes.load(north));
+            admitted &=
+                lanes.within(east, allowed.west, allowed.east) & lanes.within(north, allowed.south, allowed.north);
+            admitted &=
+                !(lanes.within(east, degrees.west, degrees.east) & lanes.within(north, degrees.south, degrees.north));
+        }
+        let mut rest = east_rest.iter().zip(north_rest);
+        admitted == ALL_LANES && rest.all(|(&east, &north)| allowed.holds(east, north) && !degrees.holds(east, north))
+    }
+}
+
 /// The `area` of a document in the middle of a chain.
 impl Step for Area {
     fn run(&self, _: Direction, points: &mut [Point]) {
@@ -149,6 +178,9 @@ pub(crate) fn check_extent(extent: Area, from: &Crs, to: Option<&Crs>) -> Result
         Err(Error::data(cause)
             .with_cure(format!("{cure}; if the data is right, turn the guards off with `guards = false`")))
     };
+    if !extent.is_sound() {
+        return Ok(());
+    }
     if from.is_geographic() {
         let is_swapped = |home: Area| {
             let is_far = [-360.0, 0.0, 360.0].iter().all(|turn| {

@@ -24,6 +24,7 @@ mod grids;
 mod guard;
 mod hull;
 mod kernel;
+mod lanes;
 mod model;
 mod operation;
 mod plan;

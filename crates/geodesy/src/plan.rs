@@ -10,6 +10,7 @@ use crate::crs::{Crs, Frame, Vertical};
 use crate::document::{Body, Document};
 use crate::fit::{Fit, Remark, Role};
 use crate::grids::{Shelf, quoted};
+use crate::guard::check_extent;
 use crate::model::helmert::Helmert;
 use crate::model::{Model, ModelName};
 use crate::operation::Search;
@@ -35,6 +36,9 @@ pub(crate) struct Plan {
 impl Plan {
     pub fn new(request: &Request) -> Result<Plan> {
         let (from, to) = ends(request)?;
+        if let Some((extent, from)) = request.extent.map(Area::from).zip(from.as_ref()).filter(|_| !request.unguarded) {
+            check_extent(extent, from, to.as_ref())?;
+        }
         let heights = choose_heights(request.heights, from.as_ref(), to.as_ref())?;
         let mut plan = Plan {
             chain: Chain::default(),
@@ -196,14 +200,13 @@ impl Plan {
             return Err(Error::parameters("same-datum is refused, because the two CRSs name different datums")
                 .with_cure("give parameters or control points"));
         }
-        if from.zip(to).is_some_and(|(from, to)| from.same_grid(to)) {
-            return Ok(Chain::default());
-        }
+
         // Heights belong to the datum's own ellipsoid, so both directions start from that one.
         let concentric = |a: &Frame, b: &Frame| {
             Helmert::default().shift(ModelName::BursaWolf, a.ellipsoid, b.ellipsoid, self.keeps_height())
         };
         let shift = match (from.is_some_and(Crs::is_raised), to.is_some_and(Crs::is_raised)) {
+            (false, false) if source.has_same_numbers(target) => return Ok(Chain::default()),
             (false, false) => Chain::default(),
             (true, false) => concentric(target, source).inverted(),
             (_, true) => concentric(source, target),

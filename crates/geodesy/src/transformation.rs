@@ -4,10 +4,9 @@ use std::fmt;
 
 use datumsync_error::Result;
 
-use crate::area::Area;
 use crate::chain::Point;
 use crate::crs::Crs;
-use crate::guard::{self, Fence, NOT_FINITE};
+use crate::guard::{Fence, NOT_FINITE};
 use crate::kernel::{Batch, Kernel};
 use crate::model::affine;
 use crate::plan::Plan;
@@ -40,24 +39,22 @@ impl Transformation {
         let plan = Plan::new(request)?;
         let (from, to) = (plan.from.as_ref(), plan.to.as_ref());
         let guarded = |crs| Option::filter(crs, |_| !request.unguarded);
-        if let Some((extent, from)) = request.extent.map(Area::from).filter(|area| area.is_sound()).zip(guarded(from)) {
-            guard::check_extent(extent, from, to)?;
-        }
+
         let area = request.document.as_ref().and_then(|document| document.0.area);
         let (source_area, result_area) = if request.inverse { (None, area) } else { (area, None) };
         let result_crs = guarded(to).filter(|_| plan.has_plane_model);
 
         let nature = plan.chain.nature();
-        let metres = |crs: Option<&Crs>| crs.map_or(1.0, Crs::metres_per_unit);
+
         let kernel = |metres_per_output_unit| {
             let pays = nature.analytic && plan.chain.affine().is_none();
-            pays.then(|| Kernel::new(nature.reach, metres(from), metres_per_output_unit))
+            pays.then(|| Kernel::new(nature.reach, from, metres_per_output_unit))
         };
         Ok(Transformation {
             source_fence: Fence::for_source(guarded(from), source_area),
             result_fence: (result_crs.is_some() || result_area.is_some())
                 .then(|| Fence::for_result(result_crs, result_area)),
-            kernel: kernel(metres(to)),
+            kernel: kernel(to.map_or(1.0, Crs::metres_per_unit)),
             height_kernel: if plan.keeps_height() { None } else { kernel(1.0) },
             plan,
         })

@@ -61,6 +61,15 @@ impl Frame {
         self.ellipsoid.matches(other.ellipsoid) && probes(self).into_iter().zip(probes(other)).all(agree)
     }
 
+    /// Whether a longitude and latitude are the very same coordinates in both.
+    pub fn has_same_numbers(&self, other: &Frame) -> bool {
+        let same_angles = (self.prime_meridian, self.angular_unit) == (other.prime_meridian, other.angular_unit);
+        match (&self.surface, &other.surface) {
+            (Surface::Geographic, Surface::Geographic) => same_angles,
+            _ => same_angles && self.canonical() == other.canonical(),
+        }
+    }
+
     /// From degrees east of Greenwich to the coordinates of the CRS.
     pub fn project(&self, degrees: impl Iterator<Item = [f64; 2]>) -> Vec<Point> {
         let mut points: Vec<Point> =

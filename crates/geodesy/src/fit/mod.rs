@@ -41,21 +41,19 @@ impl Candidate {
     /// What the document or else the request asks for. `None` is `auto`.
     fn wanted(observations: &Observations, request: &Request) -> Result<Option<Candidate>> {
         let asked = request.model.as_deref();
-        let name = match (
-            observations.model,
-            asked.filter(|&name| name != AUTO).map(ModelName::parse_setting).transpose()?,
-        ) {
-            (Some(stated), Some(asked)) if stated != asked => {
-                return Err(Error::parameters(format!("the control points are for {stated}, not for {asked}"))
-                    .with_cure("remove the `model` setting: the document names its own"));
-            }
-            _ if asked == Some(AUTO) => return Ok(None),
-            (stated, asked) => stated.or(asked).ok_or_else(|| {
-                Error::usage("control points need a model").with_cure(
+        let name =
+            match (observations.model, asked.filter(|&name| name != AUTO).map(ModelName::parse_setting).transpose()?) {
+                (Some(stated), Some(asked)) if stated != asked => {
+                    return Err(Error::parameters(format!("the control points are for {stated}, not for {asked}"))
+                        .with_cure("remove the `model` setting: the document names its own"));
+                }
+                _ if asked == Some(AUTO) => return Ok(None),
+                (stated, asked) => stated.or(asked).ok_or_else(|| {
+                    Error::usage("control points need a model").with_cure(
                     "name it with `--model`, or `model` under [transform]; `datumsync fit --model auto` compares them",
                 )
-            })?,
-        };
+                })?,
+            };
         if observations.degree.zip(request.degree).is_some_and(|(stated, asked)| stated != asked) {
             return Err(
                 Error::parameters("the document states another degree").with_cure("remove the `degree` setting")

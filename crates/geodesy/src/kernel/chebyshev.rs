@@ -1,4 +1,4 @@
-//! Interpolation at Chebyshev nodes over the square from -1 to 1, which comes close to the best polynomial.
+//! Interpolation at Chebyshev nodes over a square, which comes close to the best polynomial.
 
 use std::array::from_fn;
 use std::f64::consts::PI;
@@ -63,7 +63,7 @@ impl<const N: usize> Series<'_, N> {
         dropped.flatten().fold(0.0, |largest, value| value.abs().max(largest))
     }
 
-    pub fn cut_at<const QUADS: usize>(&self, degree: usize) -> Polynomial<QUADS> {
+    pub fn cut_at<const TERMS: usize>(&self, degree: usize) -> Polynomial<TERMS> {
         let kept = from_fn(|i| from_fn(|j| if i + j <= degree { self.coefficients[i][j] } else { [0.0; 2] }));
         let powers = Zeroizing::new(along_both_axes(&self.basis.powers, &kept));
         Polynomial::new(degree, |i, j| powers[i][j])

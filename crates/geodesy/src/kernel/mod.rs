@@ -3,27 +3,30 @@
 //! Tiles lie on a fixed lattice and are fitted when a point first falls in them. A tile depends on nothing but its
 //! place, so a result depends on the coordinate alone, and borders that two features share stay shared.
 
-#[cfg(target_arch = "x86_64")]
-mod avx;
 mod chebyshev;
+
 mod polynomial;
+mod sweep;
 mod tile;
 
 use std::sync::OnceLock;
 
-use polynomial::{Lanes, Portable};
-use tile::{HIGHEST, Site, Tile};
+use sweep::Sweep;
+use tile::{Site, Tile};
 
 use crate::chain::Point;
+use crate::crs::Crs;
+use crate::lanes;
 
 /// The function to imitate. The kernel reproduces the first two of its three outputs.
 pub(crate) type Exact<'a> = &'a dyn Fn(&mut [Point]);
 
-/// Wide tiles of a high degree keep world-wide data down to a few thousand fits.
-const WIDEST_TILE_METRES: f64 = 524_288.0;
+/// Wide tiles of a high degree need few fits. Data in degrees gets the widest, since it may cover the world.
+const WIDEST_METRES: f64 = 524_288.0;
+const WIDEST_METRES_IN_DEGREES: f64 = 890_000.0;
 
-/// Adding this rounds a number to a whole one, which then stands in the low bits of the sum.
-const ROUNDER: f64 = 1.5 * (1u64 << 52) as f64;
+/// No grid reaches further, even in feet. Nonsense coordinates and NaN must not fill the table.
+const FARTHEST: f64 = 2e8;
 
 /// Tiles this many places apart share a slot.
 const SLOTS_PER_AXIS: usize = 64;
@@ -32,7 +35,7 @@ const SLOTS_PER_AXIS: usize = 64;
 type Slot = OnceLock<Box<Entry>>;
 
 struct Entry {
-    key: [u64; 2],
+    key: [f64; 2],
     tile: Option<Tile>,
     next: Slot,
 }
@@ -52,71 +55,32 @@ pub(crate) struct Batch<'a> {
 
 impl Kernel {
     /// `reach` is the width in metres over which the function is known to be well behaved.
-    pub fn new(reach: f64, metres_per_input_unit: f64, metres_per_output_unit: f64) -> Kernel {
-        let tile_width = (reach.min(WIDEST_TILE_METRES) / metres_per_input_unit).log2().round().exp2();
+    pub fn new(reach: f64, source: Option<&Crs>, metres_per_output_unit: f64) -> Kernel {
+        let widest = if source.is_some_and(Crs::is_geographic) { WIDEST_METRES_IN_DEGREES } else { WIDEST_METRES };
+        let tile_width = (reach.min(widest) / source.map_or(1.0, Crs::metres_per_unit)).log2().round().exp2();
         Kernel { tile_width, metres_per_output_unit, slots: Box::new([const { OnceLock::new() }; _]) }
     }
 
     /// Transforms in place. Returns the indices of the points that it left untouched for the exact path.
     pub fn apply(&self, exact: Exact, batch: Batch) -> Vec<usize> {
-        #[cfg(target_arch = "x86_64")]
-        if let Some(avx) = avx::Avx::detect() {
-            return avx.sweep(self, exact, batch);
-        }
-        self.sweep(Portable, exact, batch)
+        lanes::run_fastest(Sweep { kernel: self, exact, batch })
     }
 
+    /// `key` is the tile's centre in tile widths.
     #[inline(always)]
-    fn sweep<L: Lanes>(&self, lanes: L, exact: Exact, batch: Batch) -> Vec<usize> {
-        let mut left = Vec::new();
-        let per_tile = 1.0 / self.tile_width;
-        let points = batch.east.iter_mut().zip(batch.north).enumerate();
-        match batch.height {
-            None => {
-                for (index, (east, north)) in points {
-                    let (key, u, v) = locate(*east * per_tile, *north * per_tile);
-                    match self.tile(exact, key) {
-                        Some(tile) => [*east, *north] = tile.value(lanes, u, v),
-                        None => leave(&mut left, index),
-                    }
-                }
-            }
-            Some(heights) => {
-                for ((index, (east, north)), &height) in points.zip(heights) {
-                    let (key, u, v) = locate(*east * per_tile, *north * per_tile);
-                    match self.tile(exact, key) {
-                        Some(tile) if height == 0.0 || height.is_nan() => [*east, *north] = tile.value(lanes, u, v),
-                        Some(tile) if height.abs() <= HIGHEST => {
-                            match tile.height_terms.get_or_init(|| tile.fit_height_terms(self.site(exact, key))) {
-                                Some(terms) => [*east, *north] = tile.value_at_height(lanes, terms, u, v, height),
-                                None => leave(&mut left, index),
-                            }
-                        }
-                        _ => leave(&mut left, index),
-                    }
-                }
-            }
-        }
-        left
-    }
-
-    #[inline(always)]
-    fn tile(&self, exact: Exact, key: [u64; 2]) -> Option<&Tile> {
-        let [column, row] = key.map(|bits| bits as usize % SLOTS_PER_AXIS);
-        let slot = &self.slots[row * SLOTS_PER_AXIS + column];
+    fn tile(&self, exact: Exact, key: [f64; 2]) -> Option<&Tile> {
+        let place = |whole: f64| whole as i32 as usize % SLOTS_PER_AXIS;
+        let slot = &self.slots[place(key[1]) * SLOTS_PER_AXIS + place(key[0])];
         match slot.get() {
-            Some(entry) if entry.key[0] == key[0] && entry.key[1] == key[1] => entry.tile.as_ref(),
-            _ => self.find_or_fit(slot, exact, key[0], key[1]),
+            Some(entry) if entry.key == key => entry.tile.as_ref(),
+            _ => self.find_or_fit(slot, exact, key),
         }
     }
 
-    #[cold]
     #[inline(never)]
-    fn find_or_fit<'k>(&self, mut slot: &'k Slot, exact: Exact, column: u64, row: u64) -> Option<&'k Tile> {
-        let key = [column, row];
+    fn find_or_fit<'k>(&self, mut slot: &'k Slot, exact: Exact, key: [f64; 2]) -> Option<&'k Tile> {
         let site = self.site(exact, key);
-        // Nonsense coordinates must not fill the table.
-        if !site.centre.iter().all(|centre| centre.abs() <= self.tile_width.max(512.0) * 262_144.0) {
+        if !site.centre.iter().all(|centre| centre.abs() <= FARTHEST) {
             return None;
         }
         loop {
@@ -128,21 +92,30 @@ impl Kernel {
         }
     }
 
-    fn site<'a>(&self, exact: Exact<'a>, key: [u64; 2]) -> Site<'a> {
-        let centre = key.map(|bits| (f64::from_bits(bits) - ROUNDER) * self.tile_width);
+    fn site<'a>(&self, exact: Exact<'a>, key: [f64; 2]) -> Site<'a> {
+        let centre = key.map(|whole| whole * self.tile_width);
         Site { exact, centre, width: self.tile_width, metres_per_output_unit: self.metres_per_output_unit }
     }
 }
 
-/// From a position in tile widths to the tile's key and the offsets from its centre.
-#[inline(always)]
-fn locate(x: f64, y: f64) -> ([u64; 2], f64, f64) {
-    let (column, row) = (x + ROUNDER, y + ROUNDER);
-    ([column.to_bits(), row.to_bits()], x - (column - ROUNDER), y - (row - ROUNDER))
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::lanes::Work;
 
-#[cold]
-#[inline(never)]
-fn leave(left: &mut Vec<usize>, index: usize) {
-    left.push(index);
+    /// The integration tests reach only the instructions of the machine that runs them.
+    #[test]
+    fn portable_arithmetic_follows_the_exact_path_too() {
+        let curve = |[x, y, z]: [f64; 3]| [6e6 * (x / 6e6).sin() + y * z * 1e-9, 6e6 * (y / 6e6).sinh() + x * 1e-3, z];
+        let exact = |points: &mut [Point]| crate::chain::each(points, |at| Ok(curve(at)));
+        let mut random = fastrand::Rng::with_seed(5);
+        let points: Vec<[f64; 3]> = (0..203).map(|_| [2e6, 2e6, 3e3].map(|size| size * random.f64())).collect();
+        let [mut east, mut north, height] = [0, 1, 2].map(|axis| points.iter().map(|at| at[axis]).collect::<Vec<_>>());
+        let batch = Batch { east: &mut east, north: &mut north, height: Some(&height) };
+        let sweep = Sweep { kernel: &Kernel::new(f64::INFINITY, None, 1.0), exact: &exact, batch };
+        assert_eq!(sweep.run(lanes::Portable), [0usize; 0], "no point needs the exact path");
+        for (index, expected) in points.into_iter().map(curve).enumerate() {
+            assert!((east[index] - expected[0]).hypot(north[index] - expected[1]) < 1e-6);
+        }
+    }
 }

@@ -6,8 +6,9 @@ use zeroize::Zeroizing;
 
 use super::Exact;
 use super::chebyshev::Basis;
-use super::polynomial::{Lanes, Polynomial, Portable, quads};
+use super::polynomial::{Polynomial, terms};
 use crate::chain::Point;
+use crate::lanes::{Block, LANES, Lanes, Portable};
 
 /// Heights beyond this many metres, up or down, take the exact path.
 pub(super) const HIGHEST: f64 = 9000.0;
@@ -17,7 +18,7 @@ const ALLOWED: f64 = 0.35e-6;
 const ALLOWED_WITH_HEIGHT: f64 = 0.6e-6;
 
 /// Where each axis is checked: the edges, where errors peak and seams enter, and no node of the fit.
-const CHECKS: [f64; 7] = [-0.5, -0.41, -0.23, 0.01, 0.24, 0.42, 0.5];
+const CHECKS: [f64; 2 * LANES] = [-0.5, -0.44, -0.27, -0.1, 0.11, 0.28, 0.43, 0.5];
 
 static FINE: LazyLock<Basis<12>> = LazyLock::new(Basis::new);
 static COARSE: LazyLock<Basis<6>> = LazyLock::new(Basis::new);
@@ -32,15 +33,32 @@ pub(super) struct Site<'a> {
 }
 
 pub(super) struct Tile {
-    at_height_zero: Polynomial<{ quads(11) }>,
+    at_height_zero: Polynomial<{ terms(11) }>,
     /// The lowest degree that passed the check.
-    degree: usize,
+    pub degree: usize,
     /// Fitted when the first point with a height arrives.
     pub height_terms: OnceLock<Option<Box<HeightTerms>>>,
 }
 
 /// The factors of the first three powers of `height / HIGHEST`. Each is about a thousandth of the one before.
-pub(super) struct HeightTerms(Polynomial<{ quads(5) }>, Polynomial<{ quads(3) }>, Polynomial<{ quads(1) }>);
+pub(super) struct HeightTerms(Polynomial<{ terms(5) }>, Polynomial<{ terms(3) }>, Polynomial<{ terms(1) }>);
+
+/// Evaluates `$body` with the tile's degree as the constant `$degree`.
+macro_rules! for_degree {
+    ($tile:expr, $degree:ident => $body:expr) => {
+        for_degree!($tile, $degree => $body, 5 7 9 11)
+    };
+    ($tile:expr, $degree:ident => $body:expr, $($known:literal)*) => {
+        match $tile.degree {
+            $($known => {
+                const $degree: usize = $known;
+                $body
+            })*
+            _ => unreachable!("a tile is fitted with one of these degrees"),
+        }
+    };
+}
+pub(super) use for_degree;
 
 fn check_points() -> impl Iterator<Item = [f64; 2]> {
     CHECKS.into_iter().flat_map(|u| CHECKS.map(|v| [u, v]))
@@ -56,12 +74,13 @@ impl Site<'_> {
         points.into_iter().map(|point| point.ok().map(|[a, b, _]| [a, b])).collect::<Option<_>>().map(Zeroizing::new)
     }
 
-    fn agrees(&self, expected: &[[f64; 2]], allowed: f64, value: impl Fn(f64, f64) -> [f64; 2]) -> bool {
-        check_points().zip(expected).all(|([u, v], expected)| {
-            let [east, north] = value(u, v);
-            (east - expected[0]).powi(2) + (north - expected[1]).powi(2)
-                <= (allowed / self.metres_per_output_unit).powi(2)
-        })
+    fn agrees(&self, expected: &[[f64; 2]], allowed: f64, value: impl Fn(Block, Block) -> [Block; 2]) -> bool {
+        let blocks = CHECKS.into_iter().flat_map(|u| CHECKS.as_chunks().0.iter().map(move |&v| ([u; LANES], v)));
+        let found = blocks.map(|(u, v)| value(u, v)).flat_map(|[east, north]| east.into_iter().zip(north));
+        let allowed = (allowed / self.metres_per_output_unit).powi(2);
+        found
+            .zip(expected)
+            .all(|((east, north), expected)| (east - expected[0]).powi(2) + (north - expected[1]).powi(2) <= allowed)
     }
 }
 
@@ -75,7 +94,7 @@ impl Tile {
             .into_iter()
             .filter(|&degree| series.largest_beyond(degree) * site.metres_per_output_unit <= ALLOWED)
             .map(|degree| Tile { at_height_zero: series.cut_at(degree), degree, height_terms: OnceLock::new() })
-            .find(|tile| site.agrees(&expected, ALLOWED, |u, v| tile.value(Portable, u, v)))
+            .find(|tile| site.agrees(&expected, ALLOWED, |u, v| tile.portable_value(u, v)))
     }
 
     pub fn fit_height_terms(&self, site: Site) -> Option<Box<HeightTerms>> {
@@ -95,35 +114,44 @@ impl Tile {
         );
         let holds_at = |height: f64| {
             site.sample(check_points(), height).is_some_and(|expected| {
-                site.agrees(&expected, ALLOWED_WITH_HEIGHT, |u, v| self.value_at_height(Portable, &terms, u, v, height))
+                site.agrees(&expected, ALLOWED_WITH_HEIGHT, |u, v| {
+                    terms.raise(Portable, self.portable_value(u, v), u, v, [height; LANES])
+                })
             })
         };
         (holds_at(-0.7 * HIGHEST) && holds_at(HIGHEST)).then(|| Box::new(terms))
     }
 
-    /// `u` and `v` run from -1/2 to 1/2 across the tile.
-    #[inline(always)]
-    pub fn value<L: Lanes>(&self, lanes: L, u: f64, v: f64) -> [f64; 2] {
-        let polynomial = &self.at_height_zero;
-        let parts = if self.degree == 5 {
-            polynomial.parts::<L, 5>(lanes, u, v)
-        } else if self.degree == 7 {
-            polynomial.parts::<L, 7>(lanes, u, v)
-        } else if self.degree == 9 {
-            polynomial.parts::<L, 9>(lanes, u, v)
-        } else {
-            polynomial.parts::<L, 11>(lanes, u, v)
-        };
-        lanes.join(parts, v)
+    fn portable_value(&self, u: Block, v: Block) -> [Block; 2] {
+        for_degree!(self, DEGREE => self.value::<Portable, DEGREE>(Portable, u, v))
     }
 
+    /// `u` and `v` run from -1/2 to 1/2 across the tile.
     #[inline(always)]
-    pub fn value_at_height<L: Lanes>(&self, lanes: L, terms: &HeightTerms, u: f64, v: f64, height: f64) -> [f64; 2] {
-        let share = height * (1.0 / HIGHEST);
-        let sum =
-            lanes.mul_add(terms.2.parts::<L, 1>(lanes, u, v), lanes.splat(share), terms.1.parts::<L, 3>(lanes, u, v));
-        let slope = lanes.join(lanes.mul_add(sum, lanes.splat(share), terms.0.parts::<L, 5>(lanes, u, v)), v);
-        let [east, north] = self.value(lanes, u, v);
-        [east + share * slope[0], north + share * slope[1]]
+    pub fn value<L: Lanes, const DEGREE: usize>(&self, lanes: L, u: L::Register, v: L::Register) -> [L::Register; 2] {
+        self.at_height_zero.value::<L, DEGREE>(lanes, u, v)
+    }
+}
+
+impl HeightTerms {
+    /// Moves positions from height zero to their heights. A height of zero changes no bit.
+    #[inline(always)]
+    pub fn raise<L: Lanes>(
+        &self,
+        lanes: L,
+        mut positions: [L::Register; 2],
+        u: L::Register,
+        v: L::Register,
+        height: L::Register,
+    ) -> [L::Register; 2] {
+        let share = lanes.mul_add(height, lanes.splat(1.0 / HIGHEST), lanes.splat(0.0));
+        let factors =
+            [self.0.value::<L, 5>(lanes, u, v), self.1.value::<L, 3>(lanes, u, v), self.2.value::<L, 1>(lanes, u, v)];
+        for (axis, position) in positions.iter_mut().enumerate() {
+            let slope =
+                lanes.mul_add(lanes.mul_add(factors[2][axis], share, factors[1][axis]), share, factors[0][axis]);
+            *position = lanes.mul_add(slope, share, *position);
+        }
+        positions
     }
 }
