@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use datumsync_connector::{At, Error, Kind, Result};
 use rusqlite::types::{FromSql, Value as SqlValue, ValueRef};
@@ -14,9 +14,6 @@ use super::{Schema, Statement, join, quote, sidecar};
 
 /// How long another program's lock is waited for.
 pub const PATIENCE: Duration = Duration::from_secs(10);
-
-/// SQLite's own handler backs off to 100 ms, and so misses the gaps between a busy editor's commits.
-const LOCK_POLL: Duration = Duration::from_micros(500);
 
 /// A row of one of the format's own tables, by column name.
 pub type Record = serde_json::Map<String, Json>;
@@ -50,8 +47,8 @@ impl Db {
 
     /// Opens a file that exists. Errors call it `name`.
     pub fn write(path: &Path, name: &Path, patience: Duration) -> Result<Db> {
-        let mut db = Db::open(&existing_file(path)?, name, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
-        db.set_patience(patience)?;
+        let db = Db::open(&existing_file(path)?, name, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+        db.set_patience(patience);
         if db.is_read_only()? {
             return Err(Error::system("the file is read-only").at(name.display()).with_cure(WRITE_CURE));
         }
@@ -79,27 +76,14 @@ impl Db {
         let flags = flags | OpenFlags::SQLITE_OPEN_NO_MUTEX | OpenFlags::SQLITE_OPEN_URI;
         let connection = Connection::open_with_flags(address, flags).map_err(|error| explain(error, name))?;
         connection.set_prepared_statement_cache_capacity(64);
-        let mut db = Db { connection, schema: RefCell::default(), name: name.to_owned(), takes_locks: true };
-        db.set_patience(PATIENCE)?;
+        let db = Db { connection, schema: RefCell::default(), name: name.to_owned(), takes_locks: true };
+        db.set_patience(PATIENCE);
         Ok(db)
     }
 
     fn start_snapshot(&self) -> Result<()> {
         self.batch("PRAGMA query_only = ON; BEGIN")?;
         self.exists("SELECT 1 FROM sqlite_master", []).map(drop)
-    }
-
-    fn set_patience(&mut self, patience: Duration) -> Result<()> {
-        let mut since = Instant::now();
-        let wait = move |attempt| {
-            if attempt == 0 {
-                since = Instant::now();
-            }
-            std::thread::sleep(LOCK_POLL);
-            since.elapsed() < patience
-        };
-        let outcome = self.connection.busy_handler(Some(wait));
-        self.check(outcome)
     }
 
     fn is_read_only(&self) -> Result<bool> {

@@ -1,6 +1,7 @@
 //! The C boundary: statements that bind and read cells without copying them.
 
-use std::ffi::{CStr, c_int};
+use std::ffi::{CStr, c_int, c_void};
+use std::time::Duration;
 use std::{ptr, slice};
 
 use datumsync_connector::{Error, Result, Value};
@@ -179,6 +180,19 @@ impl Db {
     fn handle(&self) -> *mut ffi::sqlite3 {
         // SAFETY: this module never closes the handle, nor keeps it beyond a borrow of the connection.
         unsafe { self.connection.handle() }
+    }
+
+    /// SQLite's own handler backs off to 100 ms, and so misses the gaps between a busy editor's commits. Rusqlite's
+    /// wrapper for another needs SQLite 3.44.
+    pub(super) fn set_patience(&self, patience: Duration) {
+        const POLL: Duration = Duration::from_micros(500);
+        extern "C" fn wait(attempts: *mut c_void, attempt: c_int) -> c_int {
+            std::thread::sleep(POLL);
+            c_int::from((attempt as usize) < attempts.addr())
+        }
+        let attempts = ptr::without_provenance_mut(patience.div_duration_f64(POLL) as usize);
+        // SAFETY: the connection is open, and the handler's argument is a number that it never dereferences.
+        unsafe { ffi::sqlite3_busy_handler(self.handle(), Some(wait), attempts) };
     }
 
     fn last_error(&self) -> (c_int, String) {
