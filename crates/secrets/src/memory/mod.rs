@@ -1,0 +1,94 @@
+//! Keeps what is in memory from reaching a disk or another process.
+
+mod allocator;
+
+use std::hint::black_box;
+use std::io::Write;
+use std::sync::OnceLock;
+
+use datumsync_error::{Error, Result};
+use serde::Serialize;
+
+use crate::system;
+use allocator::IS_LOCKING;
+pub use allocator::WipingAllocator;
+
+/// They make PROJ and GDAL print definitions and coordinates.
+const DEBUG_VARIABLES: [&str; 4] = ["PROJ_DEBUG", "CPL_DEBUG", "CPL_LOG", "CPL_LOG_ERRORS"];
+
+/// More than parsing, decrypting or fitting uses.
+const STACK_BYTES: usize = 128 << 10;
+
+/// How much the system lets this process keep out of swap.
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Locked {
+    Process,
+    Secrets,
+    Nothing,
+}
+
+static HARDENED: OnceLock<Result<Locked>> = OnceLock::new();
+
+/// Comes before any secret is read, and lasts until the process ends.
+pub(crate) fn harden() -> Result<Locked> {
+    HARDENED.get_or_init(harden_once).clone()
+}
+
+fn harden_once() -> Result<Locked> {
+    system::forbid_inspection().map_err(|error| {
+        Error::parameters(format!("core dumps cannot be turned off: {error}"))
+            .with_cure("allow this process the system calls setrlimit and prctl")
+    })?;
+    DEBUG_VARIABLES.into_iter().for_each(system::forget_variable);
+    system::raise_lock_limit();
+    if allocator::start_wiping() {
+        withhold_panic_messages();
+        if system::lock_process() {
+            return Ok(Locked::Process);
+        }
+    }
+    Ok(if system::lock_pages(&0u8, 1) { Locked::Secrets } else { Locked::Nothing })
+}
+
+fn withhold_panic_messages() {
+    std::panic::set_hook(Box::new(|panic| {
+        let place = panic.location().map(|place| format!(" at {place}")).unwrap_or_default();
+        let _ = writeln!(std::io::stderr(), "internal error{place}; its message is withheld, as it may hold a secret");
+    }));
+}
+
+/// Runs `work`, which derives something from a secret. The stack that it uses is locked against swap, and wiped
+/// afterwards; under [`WipingAllocator`], what it allocates is locked too. Until a secret is held, this only calls it.
+pub fn confine<T>(work: impl FnOnce() -> T) -> T {
+    let Some(Ok(locked)) = HARDENED.get() else { return work() };
+    let must_lock = *locked == Locked::Secrets;
+    let scope = Scope { was_locking: IS_LOCKING.replace(must_lock) };
+    if must_lock && !scope.was_locking {
+        on_zeroed_stack(|stack| _ = system::lock_pages(stack.as_ptr(), stack.len()));
+    }
+    in_own_frame(work)
+}
+
+struct Scope {
+    was_locking: bool,
+}
+
+impl Drop for Scope {
+    fn drop(&mut self) {
+        IS_LOCKING.set(self.was_locking);
+        on_zeroed_stack(|_| {});
+    }
+}
+
+/// Keeps the locals of `work` below the caller's frame, where they can be wiped.
+#[inline(never)]
+fn in_own_frame<T>(work: impl FnOnce() -> T) -> T {
+    work()
+}
+
+#[inline(never)]
+fn on_zeroed_stack(visit: fn(&[u8])) {
+    let mut stack = [0u8; STACK_BYTES];
+    visit(black_box(&mut stack));
+}

@@ -1,0 +1,180 @@
+//! Parameters that a program prints, such as a vendor's reader for a dongle.
+
+use std::collections::HashSet;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::process::{self, Child, ExitStatus, Stdio};
+use std::sync::mpsc::{Receiver, channel};
+use std::time::{Duration, Instant};
+use std::{fmt, thread};
+
+use datumsync_error::{Error, Result};
+
+use super::{Asker, Timeout, is_bare_name};
+use crate::secret::{MAX_BYTES, Secret};
+use crate::system;
+
+/// The most of a program's standard error that is shown.
+const COMPLAINT_BYTES: u64 = 4096;
+
+/// How long the last words of a program that has ended may take to arrive.
+const GRACE: Duration = Duration::from_millis(250);
+
+#[derive(Clone, PartialEq)]
+pub struct Command {
+    /// The program, then its arguments.
+    pub words: Vec<String>,
+    /// Where it runs.
+    pub directory: Option<PathBuf>,
+    pub timeout: Option<Timeout>,
+    pub audit: Option<PathBuf>,
+}
+
+impl fmt::Debug for Command {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "Command({:?}, ..)", self.program())
+    }
+}
+
+impl Command {
+    pub(super) fn parse(line: &str) -> Result<Command> {
+        let (mut words, mut word, mut is_quoted) = (Vec::new(), None::<String>, false);
+        for each in line.chars() {
+            if each == '"' {
+                is_quoted = !is_quoted;
+                word.get_or_insert_default();
+            } else if each.is_whitespace() && !is_quoted {
+                words.extend(word.take());
+            } else {
+                word.get_or_insert_default().push(each);
+            }
+        }
+        words.extend(word);
+        let command = Command { words, directory: None, timeout: None, audit: None };
+        if is_quoted {
+            Err(Error::usage("a double quote in the parameters command is never closed").with_cure("close it"))
+        } else if command.program().is_empty() {
+            Err(Error::usage("the parameters command is empty").with_cure("write it as 'PROGRAM ARG...'"))
+        } else {
+            Ok(command)
+        }
+    }
+
+    pub(super) fn program(&self) -> &str {
+        self.words.first().map_or("", String::as_str)
+    }
+
+    pub(super) fn run(&self, asker: &Asker) -> Result<Secret> {
+        let timeout = self.timeout.unwrap_or_default();
+        let deadline = Instant::now() + timeout.0;
+        let mut running = self.start(asker).map_err(|error| {
+            self.failure(&format!("cannot be started: {error}"))
+                .with_cure("check its path and that it may be run; a program beside the pipeline file is ./NAME")
+        })?;
+        let (cause, cure, output) = match running.output.recv_timeout(timeout.0) {
+            Ok(Err(_)) => (
+                format!("printed more than the limit of {} MB", MAX_BYTES >> 20),
+                "have it print one document or one table, and end",
+                None,
+            ),
+            output => match (output.ok().and_then(Result::ok), running.wait_until(deadline)) {
+                (output, Some(status)) if !status.success() => {
+                    (format!("refused ({status})"), "check that this user and machine are authorised", output)
+                }
+                (Some(output), Some(_)) if output.bytes().trim_ascii().is_empty() => {
+                    ("printed nothing".to_owned(), "have it print the parameters on standard output", None)
+                }
+                (Some(output), Some(_)) => return Ok(output),
+                (output, _) => (timeout.exceeded(), "check the program and its device, or raise `timeout`", output),
+            },
+        };
+        running.kill();
+        let output = output.or_else(|| running.output.recv_timeout(GRACE).ok()?.ok());
+        let complaint: Vec<u8> = std::iter::from_fn(|| running.complaints.recv_timeout(GRACE).ok()).flatten().collect();
+        Err(self.failure(&(cause + &quote(&complaint, output.as_ref()))).with_cure(cure))
+    }
+
+    fn failure(&self, cause: &str) -> Error {
+        Error::parameters(format!("the parameters command {:?} {cause}", self.program()))
+    }
+
+    fn start(&self, asker: &Asker) -> io::Result<Running> {
+        let program = Path::new(self.program());
+        let mut command = process::Command::new(match &self.directory {
+            Some(directory) if !is_bare_name(program) => std::path::absolute(directory.join(program))?,
+            _ => program.to_owned(),
+        });
+        if let Some(directory) = &self.directory {
+            command.current_dir(directory);
+        }
+        system::start_group(&mut command);
+        let request = serde_json::to_string(asker)? + "\n";
+        let ((output, output_end), (complaints, complaints_end)) = (io::pipe()?, io::pipe()?);
+        command.args(&self.words[1..]).stdin(Stdio::piped()).stdout(output_end).stderr(complaints_end);
+        let mut child = command.spawn()?;
+        // No thread is joined: a child of the program may hold a pipe open for ever.
+        let input = child.stdin.take();
+        thread::spawn(move || input.map(|mut input| input.write_all(request.as_bytes())));
+        let (send_output, received_output) = channel();
+        thread::spawn(move || send_output.send(Secret::read(output, MAX_BYTES)).is_ok());
+        Ok(Running { child, output: received_output, complaints: collect(complaints) })
+    }
+}
+
+struct Running {
+    child: Child,
+    output: Receiver<Result<Secret>>,
+    complaints: Receiver<Vec<u8>>,
+}
+
+impl Running {
+    fn wait_until(&mut self, deadline: Instant) -> Option<ExitStatus> {
+        let mut pause = Duration::from_micros(100);
+        loop {
+            match self.child.try_wait().ok()? {
+                None if Instant::now() < deadline => thread::sleep(pause),
+                status => return status,
+            }
+            pause = Duration::from_millis(20).min(2 * pause);
+        }
+    }
+
+    fn kill(&mut self) {
+        system::kill_group(self.child.id());
+        let _ = self.child.kill();
+        // A program that is stuck in a device's driver, or that runs as another user, outlives the signal.
+        self.wait_until(Instant::now() + GRACE);
+    }
+}
+
+/// Passes on the start of the stream as it arrives, and drains the rest so that the program is never blocked.
+fn collect(stream: io::PipeReader) -> Receiver<Vec<u8>> {
+    let (send, received) = channel();
+    thread::spawn(move || {
+        let (mut start, mut chunk) = (stream.take(COMPLAINT_BYTES), [0; 1024]);
+        while let Ok(count @ 1..) = start.read(&mut chunk) {
+            let _ = send.send(chunk[..count].to_vec());
+        }
+        drop(send);
+        io::copy(&mut start.into_inner(), &mut io::sink())
+    });
+    received
+}
+
+/// The program's own words, less any line that repeats a number of its output, as a shell's trace would.
+fn quote(complaint: &[u8], output: Option<&Secret>) -> String {
+    fn numbers(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+        text.split(|byte| !byte.is_ascii_digit() && *byte != b'.').filter(|number| number.len() >= 3)
+    }
+    let printed: HashSet<&[u8]> = numbers(output.map_or(&[], Secret::bytes)).collect();
+    let mut quoted = String::new();
+    for line in String::from_utf8_lossy(complaint).lines().filter(|line| !line.trim().is_empty()) {
+        quoted += "\n  | ";
+        if numbers(line.as_bytes()).any(|number| printed.contains(number)) {
+            quoted += "(a line that repeats its output is withheld)";
+        } else {
+            quoted += &line.replace(char::is_control, " ");
+        }
+    }
+    quoted
+}
