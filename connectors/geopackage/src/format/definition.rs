@@ -97,6 +97,10 @@ fn part<'a, T: Deserialize<'a>>(table: &'a Table, pick: fn(&Native) -> &Json) ->
 }
 
 impl Definition {
+    pub fn flavour(&self) -> Flavour {
+        if self.in_geopackage { Flavour::GeoPackage } else { Flavour::Sqlite }
+    }
+
     pub fn of(table: &Table) -> Option<Definition> {
         part(table, |native| &native.definition)
     }

@@ -41,6 +41,7 @@ impl Plan {
         let source = plan.definition.as_ref().and_then(|definition| TableSql::parse(definition.sql.as_deref()?));
         if let Some(source) = &source {
             plan.inherit(table, source, keeps_primary_key)?;
+            plan.inherit_options(source, flavour);
         }
         for (column, sql) in table.columns.iter().zip(&mut plan.sql.columns) {
             let inherits = source.as_ref().is_some_and(|source| source.column(&column.name).is_some());
@@ -134,18 +135,21 @@ impl Plan {
                 self.left_out.push(format!("index {} {CANNOT_BE_RECREATED}", index.name));
             }
         }
-        let is_strict_type =
-            |column: &ColumnSql| has_name(&["INT", "INTEGER", "REAL", "TEXT", "BLOB", "ANY"], &column.declared);
-        self.sql.strict = source.strict && self.sql.columns.iter().all(is_strict_type);
-        self.sql.without_rowid = source.without_rowid && self.sql.has(ClauseKind::PrimaryKey);
-        if !self.sql.strict && source.strict {
-            self.sql
-                .columns
-                .iter_mut()
-                .filter(|each| same_name(&each.declared, "ANY"))
-                .for_each(|each| each.declared.clear());
-        }
         Ok(())
+    }
+
+    fn inherit_options(&mut self, source: &TableSql, flavour: Flavour) {
+        self.sql.without_rowid = source.without_rowid && self.sql.has(ClauseKind::PrimaryKey);
+        // STRICT suits only the source's own types. Without it, ANY would convert text to numbers.
+        let is_same_flavour = self.definition.as_ref().is_some_and(|definition| definition.flavour() == flavour);
+        let is_own = |column: &ColumnSql| {
+            source.column(&column.name).is_some_and(|own| same_name(&own.declared, &column.declared))
+        };
+        self.sql.strict = source.strict && is_same_flavour && self.sql.columns.iter().all(is_own);
+        if source.strict && !self.sql.strict {
+            let untyped = self.sql.columns.iter_mut().filter(|column| same_name(&column.declared, "ANY"));
+            untyped.for_each(|column| column.declared.clear());
+        }
     }
 }
 
@@ -165,7 +169,7 @@ fn stays_unregistered(db: &Db, table: &Table, definition: Option<&Definition>) -
 pub fn declared_type(column: &Column, definition: Option<&Definition>, flavour: Flavour) -> String {
     let by_kind = types::declare(&column.kind, flavour);
     let Some((declared, definition)) = column.declared.as_deref().zip(definition) else { return by_kind };
-    let source_flavour = if definition.in_geopackage { Flavour::GeoPackage } else { Flavour::Sqlite };
+    let source_flavour = definition.flavour();
     if types::kind_of(declared, source_flavour) != column.kind {
         by_kind
     } else if source_flavour == flavour {
