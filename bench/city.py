@@ -96,6 +96,8 @@ def chunk(number: int, shape: Shape) -> Iterator[tuple[object, ...]]:
         return [words[index] for index in numbers(0, len(words))]
 
     districts = numbers(440103, 440119)
+    # Never a whole second, which ogr2ogr would spell differently.
+    times = np.datetime64("2020", "ms") + (random.integers(0, 10**11, CHUNK) | 1)
     return zip(
         geometries(random, shape),
         [f"{district}GB{serial:011}" for serial, district in enumerate(districts, number * CHUNK)],
@@ -106,7 +108,7 @@ def chunk(number: int, shape: Shape) -> Iterator[tuple[object, ...]]:
         random.uniform(100, 4000, CHUNK).round(2).tolist(),
         [floors or None for floors in numbers(0, 34)],
         (np.datetime64("1990-01-01") + random.integers(0, 12_000, CHUNK)).astype(str).tolist(),
-        [f"{time}Z" for time in (np.datetime64("2020", "ms") + random.integers(0, 10**11, CHUNK)).astype(str).tolist()],
+        [f"{time}Z" for time in times.astype(str).tolist()],
         strict=True,
     )
 

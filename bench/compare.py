@@ -99,4 +99,4 @@ def compare(ours: Path, theirs: Path, first_rows: int | None = None) -> str:
             check_index(our_file, table, geometry)
             cursors = (read(file, table, geometry, first_rows) for file in (our_file, their_file))
             largest = max(largest, compare_rows(*cursors))
-    return f"outputs agree within {largest * 1e6:.2f} µm" if largest else "outputs are identical"
+    return f"outputs agree within {largest * 1e9:.0f} nm" if largest else "outputs are identical"

@@ -18,7 +18,7 @@ def kernel(bench: Bench) -> Iterator[Row]:
         model, error = result["model"], result["max_error_m"]
         if not error <= TOLERANCE_METRES:
             raise Failure(f"{model} is {error:g} m from PROJ")
-        note = f"within {error * 1e6:.2f} µm of the system's PROJ"
+        note = f"within {error * 1e9:.0f} nm of the system's PROJ"
         ours, theirs = result["ours_ns"], result["proj_ns"]
         yield Row(f"one point, {model}", ours, "ns", "PROJ", theirs, TARGET_RATIOS.get(model), note=note)
 
