@@ -88,3 +88,9 @@ impl<'de> Deserialize<'de> for Tolerance {
             .ok_or_else(|| D::Error::custom(format!("expected {}", Tolerance::FORMS)))
     }
 }
+
+impl serde::Serialize for Tolerance {
+    fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        self.metres().map_or("none".into(), Value::from).serialize(out)
+    }
+}

@@ -29,8 +29,8 @@ impl Drop for ControlPoint {
 /// Points with distinct names and places.
 #[derive(Clone)]
 pub struct ControlPoints {
-    pub(crate) points: Vec<ControlPoint>,
-    pub(crate) is_geocentric: bool,
+    points: Vec<ControlPoint>,
+    is_geocentric: bool,
 }
 
 const ON_MAP: [&str; 6] = ["from_east", "from_north", "from_height", "to_east", "to_north", "to_height"];
@@ -90,6 +90,10 @@ impl ControlPoints {
 
     pub fn points(&self) -> &[ControlPoint] {
         &self.points
+    }
+
+    pub fn is_geocentric(&self) -> bool {
+        self.is_geocentric
     }
 
     /// The same bytes for the same points, from a table or a document and in any order.

@@ -38,7 +38,7 @@ const GRS80: Ellipsoid = Ellipsoid { a: 6378137.0, f: 1.0 / 298.257222101 };
 
 impl<'a> Survey<'a> {
     pub fn new(table: &'a ControlPoints, from: Option<&'a Crs>, to: Option<&'a Crs>, guarded: bool) -> Result<Self> {
-        let (points, is_geocentric) = (table.points.as_slice(), table.is_geocentric);
+        let (points, is_geocentric) = (table.points(), table.is_geocentric());
         if guarded && !is_geocentric {
             check_belong(points, "from", from, |point| point.from)?;
             check_belong(points, "to", to, |point| point.to)?;
