@@ -55,9 +55,4 @@ impl Driver {
     pub fn passes_text_through(self) -> bool {
         matches!(self, Driver::Shapefile | Driver::GeoJson | Driver::Csv)
     }
-
-    /// Whether reading fewer features than the file records means that some are lost. A Shapefile counts deleted ones.
-    pub fn counts_exactly(self) -> bool {
-        matches!(self, Driver::FlatGeobuf | Driver::FileGeodatabase)
-    }
 }

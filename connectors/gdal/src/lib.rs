@@ -11,6 +11,7 @@ mod geometry;
 mod layout;
 mod scan;
 mod shapefile;
+mod skipped;
 mod snapshot;
 mod source;
 mod text;

@@ -3,22 +3,23 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::ffi::{CStr, CString};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use datumsync_connector::{At, Batch, Error, Result, Sink, Table};
 
 use crate::driver::{Driver, OPEN_OPTIONS};
 use crate::ffi::{Dataset, FieldDefinition, FieldType, Gdal, Layer, Scope, c_string};
 use crate::layout::Layout;
-use crate::scan;
 use crate::shapefile::Shapefile;
 use crate::text::Decoder;
+use crate::{scan, skipped};
 
 /// From this width on, GDAL reads a Shapefile's whole numbers as floating point unless told to look at them first.
 const INEXACT_WIDTH: u32 = 19;
 
 pub struct Snapshot {
     gdal: &'static Gdal,
+    path: PathBuf,
     dataset: Dataset,
     driver: Driver,
     /// The encoding that the user named.
@@ -47,8 +48,16 @@ impl Snapshot {
         let files = dataset.files();
         // Listing a Shapefile's files reads its CRS, which the user can override.
         scope.forgive();
-        let mut snapshot =
-            Snapshot { gdal, dataset, driver, encoding, files, names: Vec::new(), layouts: HashMap::new() };
+        let mut snapshot = Snapshot {
+            gdal,
+            path: path.to_owned(),
+            dataset,
+            driver,
+            encoding,
+            files,
+            names: Vec::new(),
+            layouts: HashMap::new(),
+        };
         snapshot.names = snapshot.table_names(path)?;
         scope.check()?;
         Ok(snapshot)
@@ -103,11 +112,22 @@ impl Snapshot {
         self.prepare(&scope, index).map_err(&place)?;
         let (layer, layout) = (layer(&self.dataset, index).map_err(&place)?, &self.layouts[&index]);
         let read = scan::scan(&scope, layer, layout, table, sink, &place)?;
-        match layout.table.estimated_rows {
-            Some(recorded) if read < recorded && self.driver.counts_exactly() => Err(place(
-                Error::data(format!("only {read} of its {recorded} rows can be read"))
-                    .with_cure("copy or export the file again"),
-            )),
+        self.check_whole(layer, read).map_err(place)
+    }
+
+    /// Fails if the driver passed over anything without a complaint.
+    fn check_whole(&self, layer: Layer, read: u64) -> Result<()> {
+        let recorded = match self.driver {
+            Driver::Csv if self.path.is_file() => return skipped::check_csv(&self.path, layer.fields().len()),
+            Driver::GeoJson => skipped::count_geojson(&self.path),
+            Driver::FlatGeobuf | Driver::FileGeodatabase => layer.recorded_count(),
+            _ => None,
+        };
+        match recorded {
+            Some(recorded) if read < recorded => {
+                Err(Error::data(format!("only {read} of its {recorded} features can be read"))
+                    .with_cure("mend the file, or export it again"))
+            }
             _ => Ok(()),
         }
     }
