@@ -3,13 +3,14 @@
 use std::path::Path;
 
 use datumsync_connector::{At, Error, Result};
-use datumsync_geodesy::{Crs, Document};
+use datumsync_geodesy::{Angles, Crs};
 use datumsync_secrets::vault as files;
 pub use datumsync_secrets::vault::{
     Grant, Inside, Inspection, KeyFacts, Terms, VaultFacts, inspect, keygen, machine_code, parse_expiry,
 };
 pub use datumsync_secrets::{Pin, Token};
 use datumsync_secrets::{Provider, Secret, confine};
+use datumsync_survey::{Axes, Reading, read_document};
 
 use crate::TransformSettings;
 use crate::pipeline::{names_a_crs_file, read_text};
@@ -49,9 +50,9 @@ pub fn token_of(config: &Path) -> Result<Token> {
 /// A mistake is found while the owner, who alone can mend it, is still at hand.
 fn read_checked(input: Option<&Path>) -> Result<Secret> {
     let content = Secret::load(input)?;
-    if content.is_document() {
-        let name = input.map_or("standard input".into(), Path::to_string_lossy);
-        confine(|| Document::parse(content.bytes())).at(name)?;
-    }
+    // The pipeline file settles these later, and a sound table reads under either choice.
+    let reading = Reading { axes: Some(Axes::NorthEast), angles: Some(Angles::Degrees) };
+    let name = input.map_or("standard input".into(), Path::to_string_lossy);
+    confine(|| read_document(content.bytes(), reading)).at(name)?;
     Ok(content)
 }
