@@ -3,7 +3,10 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
-use datumsync::{Address, CaptureMethod, Error, OnError, Parameters, Pipeline, Result, TableRule, TransformSettings};
+use datumsync::{
+    Address, Angles, Axes, CaptureMethod, Coordinates, Error, Heights, OnError, Pipeline, Provider, Result, TableRule,
+    Tolerance, TransformSettings,
+};
 use serde::de::{DeserializeOwned, IntoDeserializer};
 
 const EXIT_CODES: &str = "\
@@ -46,6 +49,10 @@ pub enum Command {
         #[arg(long, value_name = "FILE")]
         rejects: Option<PathBuf>,
     },
+    /// Fit a model to control points, and show its accuracy
+    Fit(crate::fit::FitFlags),
+    /// Transform points given as arguments or on standard input
+    Transform(crate::points::PointFlags),
     /// Look at the source and print a pipeline file
     Init {
         #[command(flatten)]
@@ -109,6 +116,9 @@ pub enum Command {
         #[arg(long, value_name = "NAME")]
         subscriber: Option<String>,
     },
+    /// Seal secret parameters, issue licences, load a token
+    #[command(subcommand)]
+    Vault(crate::vault::VaultCommand),
 }
 
 #[derive(Args)]
@@ -142,6 +152,12 @@ pub struct JobFlags {
     /// Leave out this column (repeatable)
     #[arg(long, value_name = "COLUMN")]
     drop: Vec<String>,
+    /// A column of eastings or longitudes, transformed in place (repeatable, each with a --north)
+    #[arg(long, value_name = "COLUMN")]
+    east: Vec<String>,
+    /// A column of northings or latitudes. In a surveyor's table this is X
+    #[arg(long, value_name = "COLUMN")]
+    north: Vec<String>,
     /// Count a row as faulty if this column is NULL or blank (repeatable)
     #[arg(long, value_name = "COLUMN")]
     required: Vec<String>,
@@ -163,7 +179,16 @@ impl JobFlags {
         // Parsed here, since clap would echo a faulty address with its password.
         let address = |text: &String| Address::try_from(text.clone()).map_err(Error::usage);
         let mut pipeline = Pipeline::between(address(&self.source)?, address(&self.target)?);
-        let rule = TableRule { required: self.required.clone(), drop: self.drop.clone(), ..TableRule::default() };
+        if self.east.len() != self.north.len() {
+            return Err(Error::usage("--east and --north come in pairs").with_cure("give one of each for every point"));
+        }
+        let pairs = self.east.iter().cloned().zip(self.north.iter().cloned());
+        let rule = TableRule {
+            coordinates: pairs.map(|(east, north)| Coordinates { east, north }).collect(),
+            required: self.required.clone(),
+            drop: self.drop.clone(),
+            ..TableRule::default()
+        };
         pipeline.tables = self.table.iter().map(|name| TableRule { name: name.clone(), ..rule.clone() }).collect();
         pipeline.default_rule = rule;
         pipeline.source.encoding.clone_from(&self.encoding);
@@ -184,12 +209,37 @@ pub struct TransformFlags {
     /// The target's CRS
     #[arg(long, value_name = "CRS")]
     to: Option<String>,
-    /// A parameter document that is not secret
+    /// A parameter document or a table of control points that is not secret
     #[arg(long, value_name = "FILE")]
     parameters: Option<PathBuf>,
-    /// The model, where the parameters name none
+    /// A program that prints secret parameters. No shell runs it; double quotes group its arguments
+    #[arg(long, value_name = "'PROGRAM ARG...'", conflicts_with = "parameters")]
+    parameters_command: Option<String>,
+    /// The model for control points: similarity, affine, polynomial, bursa-wolf, molodensky-badekas, ellipsoidal-7,
+    /// ellipsoidal-7-3d or, in `fit`, auto. Without parameters: same-datum
     #[arg(long)]
     model: Option<String>,
+    /// The degree of a polynomial, 2 to 5
+    #[arg(long)]
+    degree: Option<usize>,
+    /// What control points headed X and Y hold: ne (X is north, as in surveying) or en
+    #[arg(long, value_parser = choice::<Axes>)]
+    axes: Option<Axes>,
+    /// How angles in points are written: degrees or dd.mmss
+    #[arg(long, value_parser = choice::<Angles>)]
+    angles: Option<Angles>,
+    /// The limit for a fit's Mp and each check point's error, or none [default: 0.05; in `fit`, none]
+    #[arg(long, value_name = "METRES")]
+    tolerance: Option<Tolerance>,
+    /// How many control points a run may drop as blunders [default: 0]
+    #[arg(long, value_name = "COUNT")]
+    max_dropped: Option<usize>,
+    /// What happens to Z: keep (the default, unless the vertical datums differ) or transform
+    #[arg(long, value_parser = choice::<Heights>)]
+    heights: Option<Heights>,
+    /// Admit coordinates that lie far outside the area of their CRS
+    #[arg(long)]
+    no_guards: bool,
     /// The parameters map the target's CRS to the source's
     #[arg(long)]
     inverse: bool,
@@ -214,16 +264,23 @@ impl TransformFlags {
     pub fn settings(&self) -> Result<TransformSettings> {
         let file = self.config.as_deref().map(|path| TransformSettings::load(path, &self.set)).transpose()?;
         let file = file.unwrap_or_default();
+        let command = self.parameters_command.as_deref().map(Provider::command_line).transpose()?;
         Ok(TransformSettings {
             from: self.from.clone().or(file.from),
             to: self.to.clone().or(file.to),
-            parameters: self.parameters.clone().map(|file| Parameters { file }).or(file.parameters),
+            parameters: self.parameters.clone().map(Provider::file).or(command).or(file.parameters),
             model: self.model.clone().or(file.model),
             inverse: self.inverse || file.inverse,
             operation: self.operation.clone().or(file.operation),
             grids: self.grids.clone().or(file.grids),
             override_crs: self.override_crs || file.override_crs,
-            ..file
+            heights: self.heights.or(file.heights),
+            guards: if self.no_guards { Some(false) } else { file.guards },
+            degree: self.degree.or(file.degree),
+            axes: self.axes.or(file.axes),
+            angles: self.angles.or(file.angles),
+            tolerance: self.tolerance.or(file.tolerance),
+            max_dropped: self.max_dropped.or(file.max_dropped),
         })
     }
 }

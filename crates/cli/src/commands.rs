@@ -38,11 +38,14 @@ pub fn run(command: Command, control: &Control, output: &Output) -> Result<Outco
             }
             output.result(&datumsync::check_conversion(&pipeline, control)?, summary::check)?;
         }
+        Command::Fit(flags) => crate::fit::run(flags, output)?,
+        Command::Transform(flags) => crate::points::run(flags, output)?,
         Command::Init { job, capture } => {
             let mut pipeline = job.pipeline()?;
             pipeline.source.capture = capture;
             output.document("pipeline", &datumsync::init(&pipeline, control)?)?;
         }
+        Command::Vault(command) => crate::vault::run(command, output)?,
         Command::Check(pipeline) => output.result(&datumsync::check(&pipeline.load()?, control)?, summary::check)?,
         Command::Deploy { pipeline, print: true } => {
             output.document("script", &datumsync::deploy_script(&pipeline.load()?)?)?

@@ -8,7 +8,7 @@ pub fn grid<const N: usize>(headings: [&str; N], rows: impl IntoIterator<Item = 
     let columns: [(usize, Alignment); N] = std::array::from_fn(|column| {
         let cells = || rows.iter().map(|row| row[column].as_str());
         let width = cells().chain([headings[column]]).map(measure_text_width).max().unwrap_or(0);
-        let is_numeric = cells().flat_map(str::chars).all(|each| each.is_ascii_digit() || ",-".contains(each));
+        let is_numeric = cells().flat_map(str::chars).all(|each| each.is_ascii_digit() || ",.-".contains(each));
         (width, if is_numeric { Alignment::Right } else { Alignment::Left })
     });
     let line = |cells: [&str; N]| {

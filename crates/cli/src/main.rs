@@ -2,10 +2,13 @@
 
 mod args;
 mod commands;
+mod fit;
 mod grid;
 mod output;
+mod points;
 mod progress;
 mod summary;
+mod vault;
 
 use std::process::ExitCode;
 
@@ -13,6 +16,10 @@ use clap::Parser;
 
 use args::Cli;
 use output::Output;
+
+/// Wipes freed memory once a secret is held.
+#[global_allocator]
+static ALLOCATOR: datumsync::WipingAllocator = datumsync::WipingAllocator;
 
 fn main() -> ExitCode {
     let cli = Cli::parse();

@@ -1,15 +1,19 @@
-//! Turns settings into what the engine runs.
-
-use std::path::Path;
+//! Turns a pipeline into what the engine runs.
 
 use datumsync_connector::{At, Error, Result};
-use datumsync_engine::{Control, Engine, Job, Transform};
-use datumsync_geodesy::{Crs, Document, Request};
+use datumsync_engine::{Control, Engine, Job};
 use globset::{GlobBuilder, GlobSet};
 
+use crate::Pipeline;
 use crate::address::{open_source, open_target};
-use crate::pipeline::{names_a_crs_file, read_text};
-use crate::{Pipeline, TransformSettings};
+use crate::transform::Authority;
+
+/// Whether a run remembers anything in its target.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    Convert,
+    Sync,
+}
 
 impl Pipeline {
     /// The job without its transformation, for commands that move no coordinate.
@@ -31,40 +35,30 @@ impl Pipeline {
         })
     }
 
-    /// The parameters are in hand before the source or the target is opened.
-    pub(crate) fn engine(&self, control: &Control) -> Result<Engine> {
-        let transform = self.transform.as_ref().map(TransformSettings::resolve).transpose()?;
-        self.open(Job { transform, ..self.bare_job()? }, control)
+    /// Gives `work` an engine. The parameters are in hand before the source or the target is opened.
+    pub(crate) fn run<T>(
+        &self,
+        purpose: Purpose,
+        control: &Control,
+        work: impl FnOnce(&mut Engine, &Authority) -> Result<T>,
+    ) -> Result<T> {
+        let job = self.bare_job()?;
+        let resolved = self.transform.as_ref().map(|settings| settings.resolve(&self.name)).transpose()?;
+        let (transform, authority) = resolved.map(|each| (Some(each.transform), each.authority)).unwrap_or_default();
+        let mut engine = self.open(Job { transform, hash_key: authority.hash_key(), ..job }, purpose, control)?;
+        authority.audit(work(&mut engine, &authority))
     }
 
-    pub(crate) fn open(&self, job: Job, control: &Control) -> Result<Engine> {
-        Ok(Engine::new(job, open_source(&self.source)?, open_target(&self.target)?, control.clone()))
+    /// An engine that can list pending changes. Hashes made with secret parameters need those parameters again.
+    pub(crate) fn inspector(&self, control: &Control) -> Result<Engine> {
+        let compares = self.source.capture.compares_hashes();
+        let is_secret = |settings: &&crate::TransformSettings| settings.parameters.iter().any(|each| each.is_secret());
+        let settings = self.transform.as_ref().filter(|settings| compares && is_secret(settings));
+        let authority = settings.map(|settings| settings.ask(&self.name)).transpose()?.unwrap_or_default();
+        self.open(Job { hash_key: authority.hash_key(), ..self.bare_job()? }, Purpose::Sync, control)
     }
-}
 
-impl TransformSettings {
-    pub(crate) fn resolve(&self) -> Result<Transform> {
-        let document = self.parameters.as_ref().map(|parameters| read_document(&parameters.file)).transpose()?;
-        let request = Request {
-            from: self.from.as_deref().map(parse_crs).transpose().at("from")?,
-            to: self.to.as_deref().map(parse_crs).transpose().at("to")?,
-            document,
-            model: self.model.clone(),
-            inverse: self.inverse,
-            operation: self.operation.clone(),
-            grids: self.grids.clone(),
-            heights: self.heights,
-            ..Request::default()
-        };
-        Ok(Transform { request, override_crs: self.override_crs })
+    pub(crate) fn open(&self, job: Job, purpose: Purpose, control: &Control) -> Result<Engine> {
+        Ok(Engine::new(job, open_source(&self.source)?, open_target(self, purpose)?, control.clone()))
     }
-}
-
-fn parse_crs(text: &str) -> Result<Crs> {
-    if names_a_crs_file(text) { Crs::parse(&read_text(Path::new(text))?).at(text) } else { Crs::parse(text) }
-}
-
-fn read_document(path: &Path) -> Result<Document> {
-    let unusable = |error: Error| Error::parameters(error.message()).with_cure(error.cure().unwrap_or_default());
-    Document::parse(read_text(path).map_err(unusable)?.as_bytes()).at(path.display())
 }

@@ -14,9 +14,13 @@
 mod address;
 mod commands;
 mod demo;
+mod fit;
 mod init;
 mod job;
 mod pipeline;
+mod points;
+mod transform;
+pub mod vault;
 mod watch;
 
 pub use address::Address;
@@ -26,10 +30,15 @@ pub use commands::{
 };
 pub use datumsync_connector::{Error, Kind, Op, Result};
 pub use datumsync_engine::{
-    CaptureMethod, ChangeEntry, Check, Control, Event, IfExists, Mode, OnError, Recopy, RejectedRow, Report, Status,
-    SyncOptions, TableRule, Verification,
+    CaptureMethod, ChangeEntry, Check, Control, Coordinates, Event, IfExists, Mode, OnError, Recopy, RejectedRow,
+    Report, Status, SyncOptions, TableRule, Verification,
 };
+pub use datumsync_geodesy::{Accuracy, Angles, Convention, Fit, Heights, Rejection, Role, Tolerance};
+pub use datumsync_secrets::{Provider, WipingAllocator};
+pub use datumsync_survey::{Axes, Language};
 pub use demo::{DemoStep, demo};
+pub use fit::{FitOptions, Fitted, ReportOptions, fit};
 pub use init::init;
-pub use pipeline::{Parameters, Pipeline, SourceSettings, TargetSettings, TransformSettings};
+pub use pipeline::{Pipeline, SourceSettings, TargetSettings, TransformSettings};
+pub use points::{Point, TransformedPoints, transform_points};
 pub use watch::watch;

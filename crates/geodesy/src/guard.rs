@@ -175,8 +175,7 @@ fn near(home: Area) -> Area {
 /// Catches what only the data as a whole can show, since each of its points could be right by itself.
 pub(crate) fn check_extent(extent: Area, from: &Crs, to: Option<&Crs>) -> Result<()> {
     let stop = |cause: &str, cure: &str| {
-        Err(Error::data(cause)
-            .with_cure(format!("{cure}; if the data is right, turn the guards off with `guards = false`")))
+        Err(Error::data(cause).with_cure(format!("{cure}; if the data is right, set `guards = false` (--no-guards)")))
     };
     if !extent.is_sound() {
         return Ok(());

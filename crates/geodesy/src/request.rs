@@ -39,6 +39,14 @@ pub struct Request {
     pub max_dropped: Option<usize>,
 }
 
+impl Request {
+    /// The CRS of the data: `from`, or else what the document says of that side.
+    pub fn source_crs(&self) -> Option<&Crs> {
+        let stated = if self.inverse { Document::to_crs } else { Document::from_crs };
+        self.from.as_ref().or_else(|| stated(self.document.as_ref()?))
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Heights {

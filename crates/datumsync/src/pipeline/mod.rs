@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 
 use datumsync_connector::{At, Error, Result};
 use datumsync_engine::{CaptureMethod, IfExists, Mode, OnError, TableRule};
-use datumsync_geodesy::Heights;
+use datumsync_geodesy::{Angles, Heights, Tolerance};
+use datumsync_secrets::Provider;
+use datumsync_survey::Axes;
 use serde::Deserialize;
 
 pub(crate) use parse::read_text;
@@ -73,15 +75,16 @@ pub struct TransformSettings {
     pub operation: Option<String>,
     pub grids: Option<PathBuf>,
     pub heights: Option<Heights>,
+    /// `false` admits coordinates that lie far outside the area of their CRS.
+    pub guards: Option<bool>,
     pub model: Option<String>,
-    pub parameters: Option<Parameters>,
-}
-
-/// Where the parameter document comes from.
-#[derive(Clone, Default, PartialEq, Deserialize, serde::Serialize)]
-#[serde(deny_unknown_fields)]
-pub struct Parameters {
-    pub file: PathBuf,
+    /// This and the next four are for control points.
+    pub degree: Option<usize>,
+    pub axes: Option<Axes>,
+    pub angles: Option<Angles>,
+    pub tolerance: Option<Tolerance>,
+    pub max_dropped: Option<usize>,
+    pub parameters: Option<Provider>,
 }
 
 const MAX_NAME_CHARS: usize = 100;
@@ -143,9 +146,8 @@ impl TransformSettings {
         for crs in [&mut self.from, &mut self.to].into_iter().flatten().filter(|crs| names_a_crs_file(crs)) {
             *crs = folder.join(&crs).to_string_lossy().into_owned();
         }
-        for path in self.grids.iter_mut().chain(self.parameters.iter_mut().map(|parameters| &mut parameters.file)) {
-            *path = folder.join(&path);
-        }
+        self.grids.iter_mut().for_each(|path| *path = folder.join(&path));
+        self.parameters.iter_mut().for_each(|provider| provider.rebase(folder));
     }
 }
 

@@ -12,8 +12,7 @@ use super::variables;
 /// A pipeline of 10,000 tables is about one megabyte.
 const MAX_BYTES: u64 = 16 << 20;
 
-/// A small file of settings: UTF-8, or UTF-16 with its byte-order mark.
-pub(crate) fn read_text(path: &Path) -> Result<String> {
+fn read_bytes(path: &Path) -> Result<Vec<u8>> {
     let refuse = |cause: &dyn std::fmt::Display, cure| Error::usage(cause).with_cure(cure).at(path.display());
     let mut bytes = Vec::new();
     std::fs::File::open(path)
@@ -22,9 +21,16 @@ pub(crate) fn read_text(path: &Path) -> Result<String> {
     if bytes.len() as u64 > MAX_BYTES {
         return Err(refuse(&"it is larger than the limit of 16 MB for settings", "check that it is the right file"));
     }
-    match encoding_rs::UTF_8.decode(&bytes) {
+    Ok(bytes)
+}
+
+/// A small file of settings: UTF-8, or UTF-16 with its byte-order mark.
+pub(crate) fn read_text(path: &Path) -> Result<String> {
+    match encoding_rs::UTF_8.decode(&read_bytes(path)?) {
         (text, _, false) => Ok(text.into_owned()),
-        _ => Err(refuse(&"it is not UTF-8 text", "check that it is the right file, and save it as UTF-8")),
+        _ => Err(Error::usage("it is not UTF-8 text")
+            .with_cure("check that it is the right file, and save it as UTF-8")
+            .at(path.display())),
     }
 }
 

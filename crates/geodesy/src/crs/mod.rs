@@ -83,6 +83,10 @@ impl Crs {
         with_database(|database| database.create(&self.0.definition)?.wkt1())
     }
 
+    pub fn projjson(&self) -> Option<String> {
+        with_database(|database| database.create(&self.0.definition)?.projjson())
+    }
+
     pub fn wkt2(&self) -> String {
         self.0.wkt2.to_string()
     }

@@ -71,6 +71,7 @@ unsafe extern "C" {
     pub fn proj_get_name(object: Pj) -> Text;
     pub fn proj_get_id_auth_name(object: Pj, index: c_int) -> Text;
     pub fn proj_get_id_code(object: Pj, index: c_int) -> Text;
+    pub fn proj_as_projjson(context: Ctx, object: Pj, options: *const Text) -> Text;
     pub fn proj_as_wkt(context: Ctx, object: Pj, dialect: c_int, options: *const Text) -> Text;
     pub fn proj_as_proj_string(context: Ctx, object: Pj, dialect: c_int, options: *const Text) -> Text;
     pub fn proj_get_area_of_use(

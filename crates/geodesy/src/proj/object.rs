@@ -91,6 +91,11 @@ impl<'c> Object<'c> {
         unsafe { copy_text(ffi::proj_as_wkt(self.context.0, self.raw, dialect, options.as_ptr())) }
     }
 
+    pub fn projjson(&self) -> Option<String> {
+        let options = [c"MULTILINE=NO".as_ptr(), null()];
+        unsafe { copy_text(ffi::proj_as_projjson(self.context.0, self.raw, options.as_ptr())) }
+    }
+
     pub fn proj_string(&self) -> Option<String> {
         unsafe { copy_text(ffi::proj_as_proj_string(self.context.0, self.raw, ffi::PROJ_5, null())) }
     }
