@@ -23,5 +23,8 @@ pub enum Flavour {
 
 /// Whether a SQLite file holds geometry in SpatiaLite's or FDO's own encoding, which [`SqliteSource`] refuses.
 pub fn needs_gdal(path: &Path) -> Result<bool> {
-    format::catalog::has_foreign_geometry(&sqlite::Db::read(path)?)
+    let db = sqlite::Db::read(path)?;
+    // The header spares parsing a schema that may have thousands of triggers.
+    let is_geopackage = db.value("PRAGMA application_id", [])? == Some(i32::from_be_bytes(*b"GPKG"));
+    Ok(!is_geopackage && format::catalog::has_foreign_geometry(&db)?)
 }

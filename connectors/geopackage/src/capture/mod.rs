@@ -36,6 +36,9 @@ impl SqliteSource {
     }
 
     fn try_acknowledge(&self, subscriber: &str, place: &Place) -> Result<()> {
+        if self.acknowledged.as_ref().is_some_and(|(name, id)| name == subscriber && *id >= place.id) {
+            return Ok(());
+        }
         let db = Db::write(&self.path, &self.path, ACKNOWLEDGE_PATIENCE)?;
         let is_behind = |db: &Db| -> Result<bool> {
             let sql = "SELECT 1 FROM gpkg_datumsync_subscribers WHERE name = ? AND acknowledged < ?";
@@ -87,6 +90,8 @@ impl Capture for SqliteSource {
         let snapshot = self.snapshot()?;
         let (window, open) = window::open(&snapshot.db, snapshot.flavour, subscription, since, resuming)?;
         snapshot.window = Some(open);
+        let sql = "SELECT name, acknowledged FROM gpkg_datumsync_subscribers WHERE name = ?";
+        self.acknowledged = snapshot.db.query(sql, [&subscription.subscriber], |row| row.try_into())?.pop();
         Ok(window)
     }
 

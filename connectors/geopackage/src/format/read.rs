@@ -30,8 +30,12 @@ impl Decoder {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn decode(self, value: Value<'_>) -> Result<Value<'_>, String> {
+        if let Decoder::AsStored = self { Ok(value) } else { self.convert(value) }
+    }
+
+    fn convert(self, value: Value<'_>) -> Result<Value<'_>, String> {
         Ok(match (self, value) {
             (Decoder::AsStored, _) | (_, Value::Null) => value,
             (Decoder::Real, Value::Int(number)) => types::exact_real(number).map_or(value, Value::Real),

@@ -66,7 +66,7 @@ fn crs_of(record: &Record, names: &Names) -> Option<Crs> {
         None => authority.as_ref().is_none_or(|(name, _)| name == "GDAL"),
     };
     let name = text("srs_name").or(wkt_name).unwrap_or_default();
-    (!is_placeholder).then_some(Crs { name, authority, wkt1, wkt2 })
+    (!is_placeholder).then_some(Crs { name, authority, wkt1, wkt2, projjson: None })
 }
 
 /// Whether two declarations are known to mean the same.

@@ -51,7 +51,13 @@ pub fn exact_int(number: f64) -> Option<i64> {
     Some(number as i64).filter(|&int| exact_real(int) == Some(number))
 }
 
+#[inline]
 fn looks_like_number(text: &[u8]) -> bool {
+    let is_date = matches!(text, [b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', b'-', ..]);
+    !is_date && is_number(text)
+}
+
+fn is_number(text: &[u8]) -> bool {
     let is_space = |byte: &u8| matches!(byte, b' ' | b'\t'..=b'\r');
     // Some versions of SQLite stop reading at a NUL.
     let mut rest = text.iter().take_while(|&&byte| byte != 0).skip_while(|byte| is_space(byte)).peekable();

@@ -21,6 +21,8 @@ pub struct SqliteSource {
     /// Of the file as it was just before the last snapshot.
     stamp: Stamp,
     blocks_editors: bool,
+    /// A subscriber, and the last change that it had acknowledged when its last window was opened.
+    pub(crate) acknowledged: Option<(String, i64)>,
 }
 
 pub(crate) struct Snapshot {
@@ -33,7 +35,13 @@ impl SqliteSource {
     /// Checks that the file is there. Its flavour is read from its content at each snapshot.
     pub fn open(path: &Path) -> Result<SqliteSource> {
         path.metadata().at(path.display())?;
-        Ok(SqliteSource { path: path.to_owned(), snapshot: None, stamp: Stamp::take(path), blocks_editors: true })
+        Ok(SqliteSource {
+            path: path.to_owned(),
+            snapshot: None,
+            stamp: Stamp::take(path),
+            blocks_editors: true,
+            acknowledged: None,
+        })
     }
 
     pub(crate) fn snapshot(&mut self) -> Result<&mut Snapshot> {

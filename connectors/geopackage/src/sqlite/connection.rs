@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use datumsync_connector::{At, Error, Kind, Result};
@@ -24,6 +25,8 @@ pub struct Db {
     /// As the user spelled it.
     name: PathBuf,
     takes_locks: bool,
+    /// While set, the SQL function `ST_IsEmpty` answers NULL.
+    pub hides_emptiness: Arc<AtomicBool>,
 }
 
 impl Db {
@@ -76,14 +79,20 @@ impl Db {
         let flags = flags | OpenFlags::SQLITE_OPEN_NO_MUTEX | OpenFlags::SQLITE_OPEN_URI;
         let connection = Connection::open_with_flags(address, flags).map_err(|error| explain(error, name))?;
         connection.set_prepared_statement_cache_capacity(64);
-        let db = Db { connection, schema: RefCell::default(), name: name.to_owned(), takes_locks: true };
+        let db = Db {
+            connection,
+            schema: RefCell::default(),
+            name: name.to_owned(),
+            takes_locks: true,
+            hides_emptiness: Arc::default(),
+        };
         db.set_patience(PATIENCE);
         Ok(db)
     }
 
     fn start_snapshot(&self) -> Result<()> {
         self.batch("PRAGMA query_only = ON; BEGIN")?;
-        self.exists("SELECT 1 FROM sqlite_master", []).map(drop)
+        self.exists("PRAGMA schema_version", []).map(drop)
     }
 
     fn is_read_only(&self) -> Result<bool> {

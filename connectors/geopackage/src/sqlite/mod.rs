@@ -8,9 +8,11 @@ mod schema;
 
 use std::path::{Path, PathBuf};
 
+use datumsync_connector::Value;
+
 pub use connection::{Db, PATIENCE, Record};
 pub use raw::{Outcome, Rejection, Rows, Statement};
-pub use schema::{Object, ObjectKind, Schema};
+pub use schema::{Object, ObjectKind, Schema, Trigger};
 
 /// GDAL hides objects with this prefix, and geodiff leaves their triggers firing.
 pub const OUR_PREFIX: &str = "gpkg_datumsync_";
@@ -38,6 +40,15 @@ pub fn has_name(names: &[impl AsRef<str>], name: &str) -> bool {
 
 pub fn has_prefix(name: &str, prefix: &str) -> bool {
     name.get(..prefix.len()).is_some_and(|start| same_name(start, prefix))
+}
+
+/// What to bind for a row id in a table that began empty. Left to choose the next one, SQLite appends the row
+/// without searching for its place.
+#[inline]
+pub fn id_parameter(id: i64, highest: &mut i64) -> Value<'static> {
+    let is_next = *highest > 0 && id.checked_sub(1) == Some(*highest);
+    *highest = id.max(*highest);
+    if is_next { Value::Null } else { Value::Int(id) }
 }
 
 /// The path of a database's `-wal`, `-shm` or `-journal`.

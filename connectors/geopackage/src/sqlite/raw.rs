@@ -1,6 +1,7 @@
 //! The C boundary: statements that bind and read cells without copying them.
 
 use std::ffi::{CStr, c_int, c_void};
+use std::marker::PhantomData;
 use std::time::Duration;
 use std::{ptr, slice};
 
@@ -44,18 +45,31 @@ impl<'db> Statement<'db> {
     /// Parameters beyond `values` are NULL, and values beyond the parameters are ignored.
     #[inline]
     pub fn query<'s, 'v: 's>(&'s mut self, values: impl IntoIterator<Item = Value<'v>>) -> Result<Rows<'s>> {
-        if self.bind(values) == ffi::SQLITE_OK { Ok(Rows { statement: self }) } else { Err(self.db.last_failure()) }
+        if self.bind(|parameters| parameters.extend(values)) == ffi::SQLITE_OK {
+            Ok(Rows { statement: self })
+        } else {
+            Err(self.db.last_failure())
+        }
     }
 
     #[inline]
     pub fn run<'v>(&mut self, values: impl IntoIterator<Item = Value<'v>>) -> Result<Outcome> {
-        let mut code = self.bind(values);
+        self.run_with(|parameters| parameters.extend(values))
+    }
+
+    #[inline]
+    pub fn run_with<'v>(&mut self, fill: impl FnOnce(&mut Parameters<'v>)) -> Result<Outcome> {
+        let mut code = self.bind(fill);
         if code == ffi::SQLITE_OK {
             // SAFETY: every parameter was just bound to memory that outlives this call.
             code = unsafe { ffi::sqlite3_step(self.raw) };
         }
         let outcome = match code {
             ffi::SQLITE_DONE => Ok(Outcome::Changed(self.db.changes())),
+            ffi::SQLITE_TOOBIG if self.db.in_transaction() => {
+                let reason = "the row is larger than SQLite's limit of 1 GB".to_owned();
+                Ok(Outcome::Rejected(Rejection { reason, is_conflict: false }))
+            }
             _ => self.rejection().map(Outcome::Rejected),
         };
         self.reset();
@@ -73,7 +87,6 @@ impl<'db> Statement<'db> {
             // The trigger's own message may quote the row.
             _ if code == ffi::SQLITE_CONSTRAINT_TRIGGER => "a trigger of the target refuses the row".to_owned(),
             ffi::SQLITE_CONSTRAINT | ffi::SQLITE_MISMATCH => format!("the target refuses the row: {message}"),
-            ffi::SQLITE_TOOBIG => "the row is larger than SQLite's limit of 1 GB".to_owned(),
             _ => return Err(self.db.last_failure()),
         };
         let conflicts = [ffi::SQLITE_CONSTRAINT_UNIQUE, ffi::SQLITE_CONSTRAINT_PRIMARYKEY];
@@ -82,20 +95,13 @@ impl<'db> Statement<'db> {
 
     /// Binds every parameter, so that none still points into the values of an earlier call.
     #[inline]
-    fn bind<'v>(&mut self, values: impl IntoIterator<Item = Value<'v>>) -> c_int {
-        let (raw, parameters) = (self.raw, self.parameters);
-        let (mut index, mut code) = (0, ffi::SQLITE_OK);
+    fn bind<'v>(&mut self, fill: impl FnOnce(&mut Parameters<'v>)) -> c_int {
+        let (raw, count) = (self.raw, self.parameters);
+        let mut parameters = Parameters { raw, count, bound: 0, code: ffi::SQLITE_OK, values: PhantomData };
         self.reset();
-        values.into_iter().for_each(|value| {
-            if index < parameters && code == ffi::SQLITE_OK {
-                index += 1;
-                code = bind_one(raw, index, value);
-            }
-        });
-        for rest in index..parameters {
-            bind_one(raw, rest + 1, Value::Null);
-        }
-        code
+        fill(&mut parameters);
+        (parameters.bound..count).for_each(|_| parameters.push(Value::Null));
+        parameters.code
     }
 
     fn reset(&self) {
@@ -104,7 +110,30 @@ impl<'db> Statement<'db> {
     }
 }
 
-#[inline]
+/// Takes a statement's parameters in order. Each value lives as long as `'v`.
+pub struct Parameters<'v> {
+    raw: *mut ffi::sqlite3_stmt,
+    count: c_int,
+    bound: c_int,
+    code: c_int,
+    values: PhantomData<fn(Value<'v>) -> Value<'v>>,
+}
+
+impl<'v> Parameters<'v> {
+    #[inline(always)]
+    pub fn push(&mut self, value: Value<'v>) {
+        if self.bound < self.count {
+            self.bound += 1;
+            self.code = self.code.max(bind_one(self.raw, self.bound, value));
+        }
+    }
+
+    fn extend(&mut self, values: impl IntoIterator<Item = Value<'v>>) {
+        values.into_iter().for_each(|value| self.push(value));
+    }
+}
+
+#[inline(always)]
 fn bind_one(raw: *mut ffi::sqlite3_stmt, index: c_int, value: Value<'_>) -> c_int {
     const UTF8: u8 = ffi::SQLITE_UTF8 as u8;
     let borrowed = ffi::SQLITE_STATIC();
@@ -148,7 +177,7 @@ impl Rows<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, column: usize) -> Value<'_> {
         // SAFETY: SQLite answers NULL for a column or row that is not there. Only one thread uses the connection, so
         // the unprotected value may be read. Each cell is read as its own type, so its bytes stay in place until the

@@ -28,6 +28,12 @@ pub struct Object {
     pub place: [i64; 2],
 }
 
+pub struct Trigger {
+    pub name: String,
+    pub table: String,
+    pub sql: String,
+}
+
 pub struct Schema {
     pub objects: Vec<Object>,
     by_table: HashMap<String, Vec<usize>>,
@@ -119,14 +125,26 @@ impl Db {
         if after == before {
             return Ok(());
         }
+        let sql = "UPDATE sqlite_master SET sql = ? WHERE rowid = ?";
+        self.edit_schema(|| self.execute(sql, (after.render(&object.name), object.place[0])).map(drop))
+    }
+
+    /// Each `CREATE TRIGGER` scans the whole schema, which takes seconds for hundreds of layers.
+    pub fn add_triggers(&self, triggers: Vec<Trigger>) -> Result<()> {
+        if triggers.is_empty() {
+            return Ok(());
+        }
+        let sql = "INSERT INTO sqlite_master VALUES ('trigger', ?, ?, 0, ?)";
+        let add = |each: &Trigger| self.execute(sql, [&each.name, &each.table, &each.sql]).map(drop);
+        self.edit_schema(|| triggers.iter().try_for_each(add))
+    }
+
+    fn edit_schema(&self, edit: impl FnOnce() -> Result<()>) -> Result<()> {
         let version = self.schema_version()?;
         self.batch("PRAGMA writable_schema = ON")?;
-        self.execute(
-            "UPDATE sqlite_master SET sql = ? WHERE rowid = ?",
-            (after.render(&object.name), object.place[0]),
-        )?;
+        edit()?;
         self.batch(&format!("PRAGMA schema_version = {}; PRAGMA writable_schema = RESET", version + 1))?;
         // Loading the schema again proves the new text before it can be committed.
-        self.has_table(table).map(drop)
+        self.exists("SELECT 1 FROM sqlite_master", []).map(drop)
     }
 }

@@ -6,6 +6,7 @@ use datumsync_connector::{Batch, Fault, Key, Result, Table, TableWriter, Value, 
 use super::contents::{self, Seen};
 use super::deferred::Deferred;
 use super::encode::Encoder;
+use super::nudge::Nudger;
 use super::{adapt, rtree};
 use crate::Flavour;
 use crate::format::layout::Layout;
@@ -45,6 +46,7 @@ pub struct Editor<'a> {
     delete: Statement<'a>,
     /// An override also turns the spatial triggers' REPLACE into ABORT, so the old entry has to go first.
     unindex: Option<Statement<'a>>,
+    nudger: Option<Nudger<'a>>,
 }
 
 impl<'a> Applier<'a> {
@@ -126,6 +128,7 @@ impl<'a> Editor<'a> {
             updates: [update(None)?, update(geometry)?],
             delete: db.prepare(&format!("DELETE FROM {name} WHERE {by_key}"))?,
             unindex,
+            nudger: column.map(|column| Nudger::new(db, &table.name, column)).transpose()?.flatten(),
             by_key,
         })
     }
@@ -141,23 +144,28 @@ impl<'a> Editor<'a> {
         }
         // Setting the geometry fires the spatial triggers, and in old files nothing else does.
         let id = if let Value::Int(id) = old.get(1) { Value::Int(id) } else { Value::Null };
-        let stays = self.geometry.is_some_and(|slot| values[slot] == old.get(0))
-            && self.movable_id.is_none_or(|slot| values[slot] == id);
-        if let (false, Some(_), Value::Blob(bytes)) = (stays, self.geometry, old.get(0)) {
+        let keeps_id = self.movable_id.is_none_or(|slot| values[slot] == id);
+        let moved_to = self.geometry.map(|slot| values[slot]).filter(|&new| new != old.get(0) || !keeps_id);
+        if let (Some(_), Value::Blob(bytes)) = (moved_to, old.get(0)) {
             blob::include(&mut self.vacated, blob::bounds_of(bytes));
         }
+        let nudge = match (moved_to, &mut self.nudger) {
+            (Some(new), Some(nudger)) if keeps_id => nudger.plan(id, old.get(0), new)?.map(|nudge| (nudger, nudge)),
+            _ => None,
+        };
         drop(old);
         let values = values.iter().chain(key).copied();
-        let rejection = match (&mut self.updates[usize::from(stays)], &mut self.unindex) {
-            (None, _) => None,
-            (Some(update), Some(unindex)) if !stays && self.geometry.is_some() => {
+        let rejection = match (&mut self.updates[usize::from(moved_to.is_none())], nudge, &mut self.unindex) {
+            (None, _, _) => None,
+            (Some(update), Some((nudger, nudge)), _) => rejection_of(nudger.run(nudge, || update.run(values))?),
+            (Some(update), None, Some(unindex)) if moved_to.is_some() => {
                 self.db.execute("SAVEPOINT row", [])?;
                 unindex.run([id])?;
                 let rejection = rejection_of(update.run(values)?);
                 self.db.batch(if rejection.is_some() { "ROLLBACK TO row; RELEASE row" } else { "RELEASE row" })?;
                 rejection
             }
-            (Some(update), _) => rejection_of(update.run(values)?),
+            (Some(update), None, _) => rejection_of(update.run(values)?),
         };
         self.written.updated += u64::from(rejection.is_none());
         Ok(rejection)

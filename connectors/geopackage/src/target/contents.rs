@@ -12,7 +12,7 @@ use crate::format::catalog::{self, OF_TABLE, declare_extension};
 use crate::format::definition::Definition;
 use crate::format::layout::Layout;
 use crate::format::srs;
-use crate::sqlite::{Db, literal, quote};
+use crate::sqlite::{Db, Trigger, literal, quote};
 
 const NOW: &str = "strftime('%Y-%m-%dT%H:%M:%fZ','now')";
 
@@ -177,7 +177,9 @@ pub fn touch(db: &Db, table: &str, extent: Option<Bounds>, rows: Option<u64>) ->
         "UPDATE gpkg_contents SET last_change = {NOW}, min_x = ?, min_y = ?, max_x = ?, max_y = ? WHERE {OF_TABLE}"
     );
     db.execute(&sql, (west, south, east, north, table))?;
-    if let Some(rows) = rows.filter(|_| db.has_table("gpkg_ogr_contents").unwrap_or(false)) {
+    if let Some(rows) = rows
+        && db.has_table("gpkg_ogr_contents")?
+    {
         db.execute(
             &format!("UPDATE gpkg_ogr_contents SET feature_count = ? WHERE {OF_TABLE}"),
             (rows.cast_signed(), table),
@@ -187,7 +189,7 @@ pub fn touch(db: &Db, table: &str, extent: Option<Bounds>, rows: Option<u64>) ->
 }
 
 /// Enters a table where GDAL counts rows, and returns the triggers that keep the count.
-pub fn start_counting(db: &Db, table: &str) -> Result<Vec<(String, String)>> {
+pub fn start_counting(db: &Db, table: &str) -> Result<Vec<Trigger>> {
     if !db.has_table("gpkg_ogr_contents")? {
         return Ok(Vec::new());
     }
@@ -201,7 +203,7 @@ pub fn start_counting(db: &Db, table: &str) -> Result<Vec<(String, String)>> {
             quote(table),
             literal(table)
         );
-        (name, sql)
+        Trigger { name, table: table.to_owned(), sql }
     };
     Ok([("INSERT", '+'), ("DELETE", '-')].map(trigger).into())
 }

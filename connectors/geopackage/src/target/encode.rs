@@ -150,7 +150,7 @@ impl Slot {
         fits && !self.is_wkb && (!self.not_null || batch.columns[self.source].null_count() == 0)
     }
 
-    #[inline]
+    #[inline(always)]
     fn refusal(&self, value: Value<'_>) -> Option<String> {
         let what = match value {
             Value::Null if self.not_null => "NULL, which the target does not allow there",
@@ -165,7 +165,7 @@ impl Slot {
 }
 
 impl<'a> Encoded<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn value(&self, row: &Row, slot: usize) -> Value<'a> {
         match self.encoder.geometry {
             Some((geometry, _)) if geometry == slot && row.measure.is_some() => {

@@ -140,7 +140,7 @@ impl Links<'_> {
             db.batch(CREATE_STYLES)?;
             contents::forget(db, Flavour::GeoPackage, STYLES)?;
             contents::register_in_geopackage(db, &Table { name: STYLES.to_owned(), ..Table::default() }, None)?;
-            contents::start_counting(db, STYLES)?.iter().try_for_each(|(_, sql)| db.batch(sql))?;
+            db.add_triggers(contents::start_counting(db, STYLES)?)?;
         }
         if !db.has_column(STYLES, "f_table_name")?
             || !db.records(STYLES, &format!("f_{OF_TABLE}"), [&table.name])?.is_empty()

@@ -10,7 +10,10 @@ use super::rtree::{self, Cell, Sorted};
 use super::{CACHE_KIB, Transaction, adapt, annotations};
 use crate::format::layout::Layout;
 use crate::sqlite::ddl::{self, IndexSql};
-use crate::sqlite::{Db, OUR_PREFIX, Object, ObjectKind, Outcome, Rejection, Statement, has_prefix, join, quote};
+use crate::sqlite::{
+    Db, OUR_PREFIX, Object, ObjectKind, Outcome, Rejection, Statement, Trigger, has_prefix, id_parameter, join, quote,
+    same_name,
+};
 use crate::{Flavour, capture};
 
 const ROWS_PER_INSERT: usize = 32;
@@ -26,6 +29,7 @@ const SORT_ASIDE_FROM: usize = 10_000;
 pub struct Loader<'a> {
     db: &'a Db,
     copied: &'a mut Vec<Copied>,
+    triggers: &'a mut Vec<Trigger>,
     table: &'a Table,
     plan: Plan,
     layout: Layout,
@@ -43,7 +47,9 @@ struct Inserts<'a> {
     group: usize,
     /// For one row, and for a whole group. Each is prepared when first needed.
     statements: [Option<Statement<'a>>; 2],
-    row_id: RowId,
+    /// The slot of the row id. Without one, SQLite numbers the rows from 1.
+    id_slot: Option<usize>,
+    highest_id: i64,
     seen: Seen,
     cells: Vec<Cell>,
     count: u64,
@@ -51,17 +57,10 @@ struct Inserts<'a> {
     repeated: Option<Key>,
 }
 
-#[derive(Clone, Copy)]
-enum RowId {
-    Slot(usize),
-    /// Numbered from 1 in an extra parameter, so that the spatial index knows the ids.
-    Counted,
-    Implicit,
-}
-
 impl<'a> Loader<'a> {
     pub fn new(transaction: &'a mut Transaction, table: &'a Table) -> Result<Self> {
-        let Transaction { db, flavour, copied, staging, .. } = transaction;
+        let Transaction { db, flavour, copied, staging, triggers, .. } = transaction;
+        triggers.retain(|trigger| !same_name(&trigger.table, &table.name));
         let db = &*db;
         let plan = Plan::new(db, *flavour, table)?;
         contents::forget(db, *flavour, &table.name)?;
@@ -82,29 +81,24 @@ impl<'a> Loader<'a> {
         }
         let encoder = Encoder::new(db, &layout, table)?;
         let mut names: Vec<String> = encoder.quoted_names().collect();
-        let row_id = match (encoder.slots.iter().position(|slot| slot.is_row_id), layout.row_id_name()) {
-            (Some(slot), _) => RowId::Slot(slot),
-            (None, Some(name)) => {
-                names.push(quote(name));
-                RowId::Counted
-            }
-            (None, None) => RowId::Implicit,
-        };
+        let width = names.len();
+        names.extend(layout.row_id_name().filter(|_| width == 0).map(quote));
         let inserts = Inserts {
             db,
             // FAIL keeps the rows before a refused one, needs no statement journal, and overrides the table's own
             // conflict clauses. The type check of a STRICT table does not heed it.
             into: format!("INSERT OR FAIL INTO {} ({})", quote(&table.name), names.join(", ")),
-            width: names.len(),
+            width,
             group: if plan.sql.strict { 1 } else { (MAX_PARAMETERS / names.len().max(1)).min(ROWS_PER_INSERT) },
             statements: [None, None],
-            row_id,
+            id_slot: encoder.slots.iter().position(|slot| slot.is_row_id),
+            highest_id: 0,
             seen: Seen::default(),
             cells: Vec::new(),
             count: 0,
             repeated: None,
         };
-        Ok(Loader { db, copied, table, plan, layout, encoder, inherited, inserts, blobs: Vec::new() })
+        Ok(Loader { db, copied, triggers, table, plan, layout, encoder, inherited, inserts, blobs: Vec::new() })
     }
 
     fn create_indexes(&self) -> Result<()> {
@@ -154,25 +148,34 @@ impl Inserts<'_> {
         let statement = match &mut self.statements[usize::from(size > 1)] {
             Some(statement) => statement,
             none => {
-                let row = format!("({})", vec!["?"; self.width].join(","));
+                let row = format!("({})", vec!["?"; self.width.max(1)].join(","));
                 none.insert(self.db.prepare(&format!("{} VALUES {}", self.into, vec![row; size].join(",")))?)
             }
         };
-        let numbered = || rows[..size].iter().zip(self.count.cast_signed() + 1..);
-        let is_counted = matches!(self.row_id, RowId::Counted);
-        let values = numbered().flat_map(|(row, id)| encoded.values(row).chain(is_counted.then_some(Value::Int(id))));
+        let id_of = |row: &Row, number: usize| match self.id_slot.map(|slot| encoded.value(row, slot)) {
+            Some(Value::Int(id)) => id,
+            _ => (self.count + number as u64 + 1).cast_signed(),
+        };
         let before = self.db.total_changes();
-        let (done, rejection) = match statement.run(values)? {
+        let outcome = statement.run_with(|parameters| {
+            let mut highest = self.highest_id;
+            for (number, row) in rows[..size].iter().enumerate() {
+                let id = id_of(row, number);
+                let id_value = id_parameter(id, &mut highest);
+                for slot in 0..self.width {
+                    parameters.push(if Some(slot) == self.id_slot { id_value } else { encoded.value(row, slot) });
+                }
+            }
+        })?;
+        let (done, rejection) = match outcome {
             Outcome::Changed(_) => (size, None),
             Outcome::Rejected(rejection) => ((self.db.total_changes() - before) as usize, Some(rejection)),
         };
-        for (row, counted) in numbered().take(done) {
+        for (number, row) in rows[..done].iter().enumerate() {
+            let id = id_of(row, number);
+            self.highest_id = self.highest_id.max(id);
             self.seen.add(row.measure);
-            let id = match self.row_id {
-                RowId::Slot(slot) => encoded.value(row, slot),
-                RowId::Counted | RowId::Implicit => Value::Int(counted),
-            };
-            if let (Value::Int(id), Some(bounds)) = (id, row.measure.and_then(|measure| measure.bounds)) {
+            if let Some(bounds) = row.measure.and_then(|measure| measure.bounds) {
                 self.cells.push(Cell::new(id, bounds));
             }
         }
@@ -225,20 +228,18 @@ impl TableWriter for Loader<'_> {
             self.create_indexes()?;
             sorted.unwrap_or_else(|thread| thread.join().unwrap_or_else(|_| Err(Error::system("sorting failed"))))
         })?;
-        let mut triggers = Vec::new();
         if let Some(((column, _), row_id)) = self.layout.feature_geometry().zip(self.layout.row_id_name()) {
             rtree::create(db, &table.name, column, sorted)?;
-            triggers = rtree::triggers(db, &table.name, column, row_id)?;
+            self.triggers.extend(rtree::triggers(db, &table.name, column, row_id)?);
         }
         if self.plan.is_registered {
-            triggers.extend(contents::start_counting(db, &table.name)?);
+            self.triggers.extend(contents::start_counting(db, &table.name)?);
             self.inserts.seen.declare(db, &self.layout)?;
             contents::touch(db, &table.name, self.inserts.seen.extent, Some(self.inserts.count))?;
             annotations::write(db, table, self.plan.definition.as_ref(), &self.layout)?;
         }
-        let inherited = self.inherited.iter().filter(|object| object.kind == ObjectKind::Trigger);
-        for sql in triggers.iter().map(|(_, sql)| sql).chain(inherited.map(|trigger| &trigger.sql)) {
-            db.execute(sql, [])?;
+        for trigger in self.inherited.iter().filter(|object| object.kind == ObjectKind::Trigger) {
+            db.execute(&trigger.sql, [])?;
         }
         capture::record_refill(db, &table.name)?;
         db.batch(&format!("PRAGMA cache_size = -{CACHE_KIB}"))?;

@@ -6,9 +6,11 @@ mod apply;
 mod contents;
 mod deferred;
 mod encode;
+mod flusher;
 mod limitations;
 mod links;
 mod load;
+mod nudge;
 mod plan;
 mod rtree;
 mod staging;
@@ -26,7 +28,8 @@ use crate::Flavour;
 use crate::format::layout::Layout;
 use crate::format::read::{KeySet, Reader};
 use crate::format::{catalog, functions};
-use crate::sqlite::{Db, PATIENCE, quote};
+use crate::sqlite::{Db, PATIENCE, Trigger, quote, same_name, sidecar};
+use flusher::Flusher;
 use links::Copied;
 use staging::Staging;
 
@@ -48,6 +51,9 @@ struct Transaction {
     /// The spelling of each table name met so far, by its lower case.
     spellings: HashMap<String, String>,
     copied: Vec<Copied>,
+    /// The standard triggers of the tables just replaced, which are added together.
+    triggers: Vec<Trigger>,
+    _journal_flusher: Option<Flusher>,
 }
 
 impl SqliteTarget {
@@ -79,7 +85,10 @@ impl SqliteTarget {
             // A new file has no old pages to journal, and is flushed once, whole.
             db.batch("PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF")?;
         }
-        db.batch(&format!("PRAGMA cache_size = -{CACHE_KIB}; BEGIN IMMEDIATE"))?;
+        // BEGIN fixes where each statement's own journal goes: in a file, it costs a system call for every page.
+        // Sorting may still spill.
+        db.batch(&format!("PRAGMA cache_size = -{CACHE_KIB}; PRAGMA temp_store = MEMORY; BEGIN IMMEDIATE"))?;
+        db.batch("PRAGMA temp_store = FILE")?;
         Ok((db, staging))
     }
 }
@@ -114,19 +123,23 @@ impl Target for SqliteTarget {
         if is_blank && access == Access::Write && flavour == Flavour::GeoPackage {
             contents::create_geopackage(&db)?;
         }
+        let is_journalled = access == Access::Write && staging.is_none();
+        let flusher = is_journalled.then(|| Flusher::of_journal(sidecar(&self.path, "-journal"))).transpose()?;
+        let (spellings, copied, triggers) = Default::default();
         self.transaction =
-            Some(Transaction { db, staging, flavour, access, spellings: HashMap::new(), copied: Vec::new() });
+            Some(Transaction { db, staging, flavour, access, spellings, copied, triggers, _journal_flusher: flusher });
         Ok(())
     }
 
     fn commit(&mut self) -> Result<()> {
-        let Some(Transaction { db, staging, flavour, access: Access::Write, copied, .. }) = self.transaction.take()
-        else {
+        let Some(transaction) = self.transaction.take().filter(|each| each.access == Access::Write) else {
             return Ok(());
         };
+        let Transaction { db, staging, flavour, copied, triggers, .. } = transaction;
         if !db.in_transaction() {
             return Err(db.fault("the transaction was rolled back"));
         }
+        db.add_triggers(triggers)?;
         links::restore(&db, flavour, &copied)?;
         db.batch("COMMIT")?;
         drop(db);
@@ -174,7 +187,12 @@ impl Target for SqliteTarget {
         limitations::refuse_losses(transaction, table)?;
         Ok(match mode {
             WriteMode::Replace => Box::new(load::Loader::new(transaction, table)?),
-            WriteMode::Apply => Box::new(apply::Applier::new(&transaction.db, transaction.flavour, table)?),
+            WriteMode::Apply => {
+                if transaction.triggers.iter().any(|trigger| same_name(&trigger.table, &table.name)) {
+                    transaction.db.add_triggers(std::mem::take(&mut transaction.triggers))?;
+                }
+                Box::new(apply::Applier::new(&transaction.db, transaction.flavour, table)?)
+            }
         })
     }
 }

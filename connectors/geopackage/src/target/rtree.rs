@@ -8,10 +8,10 @@ use datumsync_connector::{Error, Result, Value};
 
 use crate::format::blob;
 use crate::format::catalog::declare_extension;
-use crate::sqlite::{Db, Outcome, quote};
+use crate::sqlite::{Db, Outcome, Trigger, id_parameter, quote};
 
-const NODE_HEADER: usize = 4;
-const CELL_BYTES: usize = 24;
+pub const NODE_HEADER: usize = 4;
+pub const CELL_BYTES: usize = 24;
 
 /// Room left in each node, so that the first edits do not split them all.
 const SPARE_SHARE: usize = 16;
@@ -22,9 +22,9 @@ pub fn name(table: &str, column: &str) -> String {
     format!("rtree_{table}_{column}")
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Cell {
-    id: i64,
+    pub id: i64,
     /// West, east, south, north: the order of the R-tree's columns.
     sides: [f32; 4],
 }
@@ -36,7 +36,25 @@ impl Cell {
         Cell { id, sides: [down(west), -down(-east), down(south), -down(-north)] }
     }
 
-    fn around(id: i64, cells: impl Iterator<Item = Cell>) -> Cell {
+    pub fn all_in(node: &[u8]) -> impl Iterator<Item = Cell> {
+        let (count, cells) = match node.split_first_chunk() {
+            Some((&[_, _, high, low], cells)) => (u16::from_be_bytes([high, low]), cells),
+            None => (0, &[][..]),
+        };
+        cells.as_chunks::<CELL_BYTES>().0.iter().take(count.into()).map(|cell| {
+            let (id, sides) = (cell.as_chunks().0[0], cell[8..].as_chunks().0);
+            Cell { id: i64::from_be_bytes(id), sides: [0, 1, 2, 3].map(|side| f32::from_be_bytes(sides[side])) }
+        })
+    }
+
+    pub fn to_bytes(self) -> [u8; CELL_BYTES] {
+        let mut bytes = [0; CELL_BYTES];
+        bytes[..8].copy_from_slice(&self.id.to_be_bytes());
+        bytes[8..].copy_from_slice(self.sides.map(f32::to_be_bytes).as_flattened());
+        bytes
+    }
+
+    pub fn around(id: i64, cells: impl Iterator<Item = Cell>) -> Cell {
         let nothing = [f32::INFINITY, f32::NEG_INFINITY, f32::INFINITY, f32::NEG_INFINITY];
         let grow =
             |a: [f32; 4], Cell { sides: b, .. }| [a[0].min(b[0]), a[1].max(b[1]), a[2].min(b[2]), a[3].max(b[3])];
@@ -130,10 +148,7 @@ pub fn create(db: &Db, table: &str, column: &str, Sorted { cells, order }: Sorte
     let mut write = |id: i64, depth: u16, cells: &[Cell]| -> Result<Cell> {
         node.clear();
         node.extend([depth, cells.len() as u16].map(u16::to_be_bytes).as_flattened());
-        for cell in cells {
-            node.extend(cell.id.to_be_bytes());
-            node.extend(cell.sides.map(f32::to_be_bytes).as_flattened());
-        }
+        cells.iter().for_each(|cell| node.extend_from_slice(&cell.to_bytes()));
         node.resize(node_bytes, 0);
         must_run(db, statement.run([Value::Int(id), Value::Blob(&node)])?)?;
         Ok(Cell::around(id, cells.iter().copied()))
@@ -167,28 +182,35 @@ pub fn create(db: &Db, table: &str, column: &str, Sorted { cells, order }: Sorte
 }
 
 fn insert_pairs(db: &Db, table: &str, count: usize, pair: impl Fn(usize) -> [i64; 2]) -> Result<()> {
+    let mut highest = 0;
     let whole = count - count % PAIRS_PER_INSERT;
     for (range, size) in [(0..whole, PAIRS_PER_INSERT), (whole..count, 1)].into_iter().filter(|part| !part.0.is_empty())
     {
         let mut statement =
             db.prepare(&format!("INSERT OR FAIL INTO {table} VALUES {}", vec!["(?,?)"; size].join(",")))?;
         for start in range.step_by(size) {
-            must_run(db, statement.run((start..start + size).flat_map(&pair).map(Value::Int))?)?;
+            let outcome = statement.run_with(|parameters| {
+                for [id, node] in (start..start + size).map(&pair) {
+                    parameters.push(id_parameter(id, &mut highest));
+                    parameters.push(Value::Int(node));
+                }
+            });
+            must_run(db, outcome?)?;
         }
     }
     Ok(())
 }
 
-fn must_run(db: &Db, outcome: Outcome) -> Result<()> {
+pub fn must_run(db: &Db, outcome: Outcome) -> Result<()> {
     match outcome {
         Outcome::Changed(_) => Ok(()),
         Outcome::Rejected(rejection) => Err(db.fault(rejection.reason)),
     }
 }
 
-/// The names and text of the triggers that the file's version of the standard prescribes.
-pub fn triggers(db: &Db, table: &str, column: &str, row_id: &str) -> Result<Vec<(String, String)>> {
-    let name = name(table, column);
+/// The triggers that the file's version of the standard prescribes.
+pub fn triggers(db: &Db, table: &str, column: &str, row_id: &str) -> Result<Vec<Trigger>> {
+    let (name, owner) = (name(table, column), table);
     let (rtree, table, geom, id) = (quote(&name), quote(table), quote(column), quote(row_id));
     let present = |side: &str| format!("({side}.{geom} NOTNULL AND NOT ST_IsEmpty({side}.{geom}))");
     let absent = |side: &str| format!("({side}.{geom} ISNULL OR ST_IsEmpty({side}.{geom}))");
@@ -217,7 +239,7 @@ pub fn triggers(db: &Db, table: &str, column: &str, row_id: &str) -> Result<Vec<
     let trigger = |(suffix, event, body)| {
         let name = format!("{name}_{suffix}");
         let sql = format!("CREATE TRIGGER {} AFTER {event} BEGIN {body}; END", quote(&name));
-        (name, sql)
+        Trigger { name, table: owner.to_owned(), sql }
     };
     Ok(all.into_iter().map(trigger).collect())
 }
@@ -227,17 +249,14 @@ pub fn measure_extent(db: &Db, table: &str, column: &str, row_id: Option<&str>) 
     let name = name(table, column);
     let mut sql = format!("SELECT {} FROM {}", quote(column), quote(table));
     let mut edges = Vec::new();
-    if let Some(row_id) = row_id.filter(|_| db.has_table(&name).unwrap_or(false)) {
+    if let Some(row_id) = row_id
+        && db.has_table(&name)?
+    {
         let root = format!("SELECT data FROM {} WHERE nodeno = 1", quote(&format!("{name}_node")));
         let root: Vec<u8> = db.value(&root, [])?.unwrap_or_default();
-        let Some((&[_, _, high, low], cells)) = root.split_first_chunk() else { return Ok(None) };
-        let cells = cells.chunks_exact(CELL_BYTES).take(u16::from_be_bytes([high, low]).into()).map(|cell| {
-            let sides = cell[8..].as_chunks().0;
-            Cell { id: 0, sides: [0, 1, 2, 3].map(|side| f32::from_be_bytes(sides[side])) }
-        });
         // Boxes are rounded outwards by up to two steps, so the outermost box need not hold the outermost geometry.
         let inwards = |edge: f32| f64::from(edge.next_up().next_up().next_up().next_up());
-        let [west, east, south, north] = Cell::around(0, cells).sides;
+        let [west, east, south, north] = Cell::around(0, Cell::all_in(&root)).sides;
         edges = [inwards(west), -inwards(-east), inwards(south), -inwards(-north)].map(Value::Real).into();
         let near = ["minx <=", "maxx >=", "miny <=", "maxy >="]
             .map(|edge| format!("SELECT id FROM {} WHERE {edge} ?", quote(&name)));

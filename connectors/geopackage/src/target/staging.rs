@@ -4,19 +4,18 @@ use std::ffi::OsString;
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::thread::{self, JoinHandle};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use datumsync_connector::{At, Error, Result};
 use tempfile::TempPath;
 
+use super::flusher::Flusher;
 use crate::sqlite::sidecar;
 
 /// How long a run waits for another that is building the same file.
 const PATIENCE: Duration = Duration::from_secs(60);
 const LOCK_POLL: Duration = Duration::from_millis(10);
-const FLUSH_EVERY: Duration = Duration::from_millis(40);
 
 pub struct Staging {
     target: PathBuf,
@@ -57,7 +56,7 @@ impl Staging {
         }
         let handle = File::create_new(&path).at(&name)?;
         let file = TempPath::try_from_path(path).at(&name)?;
-        Ok(Some(Staging { flusher: Flusher::start(handle).at(name)?, target, file, _lock: lock }))
+        Ok(Some(Staging { flusher: Flusher::of_file(handle).at(name)?, target, file, _lock: lock }))
     }
 
     pub fn path(&self) -> &Path {
@@ -126,31 +125,5 @@ impl Drop for Lock {
     fn drop(&mut self) {
         // If it stays, the next run removes it.
         let _ = fs::remove_file(&self.path);
-    }
-}
-
-/// Keeps the disk writing while rows are still being made, so that little is left for the final flush.
-struct Flusher {
-    stop: mpsc::Sender<()>,
-    thread: JoinHandle<io::Result<()>>,
-}
-
-impl Flusher {
-    fn start(file: File) -> io::Result<Flusher> {
-        let (stop, stopped) = mpsc::channel();
-        let flush = move || loop {
-            match stopped.recv_timeout(FLUSH_EVERY) {
-                Err(RecvTimeoutError::Timeout) => file.sync_data()?,
-                Err(RecvTimeoutError::Disconnected) => return Ok(()),
-                Ok(()) => return file.sync_all(),
-            }
-        };
-        Ok(Flusher { stop, thread: thread::Builder::new().name("flush".to_owned()).spawn(flush)? })
-    }
-
-    fn finish(self) -> io::Result<()> {
-        // A thread that is gone has an error to report.
-        let _ = self.stop.send(());
-        self.thread.join().unwrap_or_else(|_| Err(io::Error::other("the file could not be flushed")))
     }
 }

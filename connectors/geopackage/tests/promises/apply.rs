@@ -42,6 +42,35 @@ fn random_windows_keep_index_extent_and_count_exact() {
 }
 
 #[test]
+fn small_moves_keep_the_index_exact() {
+    let (folder, mut random) = (Folder::new(), fastrand::Rng::with_seed(6));
+    let (path, table) = (folder.file("a.gpkg"), shapes(None));
+    let mut places: Vec<[f64; 2]> =
+        (0..600).map(|_| [4e5 + 500.0 * random.f64(), 25e5 + 500.0 * random.f64()]).collect();
+    for (mode, step) in [(Replace, 0.0), (Apply, 0.01), (Apply, 3.0), (Apply, 60.0), (Apply, 3.0)] {
+        places.iter_mut().flatten().for_each(|ordinate| *ordinate += step * (random.f64() - 0.5));
+        let triangles: Vec<_> = places.iter().map(|&[x, y]| triangle(x, y)).collect();
+        let rows: Vec<_> = triangles.iter().zip(1..).map(|(wkb, id)| [Int(id), Blob(wkb)]).collect();
+        assert_eq!(write(&path, &table, mode, &rows, &[]).unwrap().0, []);
+        validated(&path);
+    }
+}
+
+#[test]
+fn a_table_can_be_replaced_twice_and_changed_within_one_transaction() {
+    let (folder, table) = (Folder::new(), shapes(None));
+    let mut target = writing(&folder.file("a.gpkg"));
+    for (id, mode) in [(1, Replace), (2, Replace), (3, Apply)] {
+        let mut writer = target.write(&table, mode).unwrap();
+        writer.upsert(&batch(&table, &[[Int(id), Blob(&triangle(id as f64, 0.0))]])).unwrap();
+        writer.finish().unwrap();
+    }
+    target.commit().unwrap();
+    validated(&folder.file("a.gpkg"));
+    assert_eq!(query(&folder.file("a.gpkg"), "SELECT id FROM rtree_shapes_geom ORDER BY id"), "2 3");
+}
+
+#[test]
 fn another_key_leaves_the_fid_and_extra_columns_alone_even_when_rows_swap() {
     for conflict in ["", "ON CONFLICT REPLACE", "ON CONFLICT IGNORE", "ON CONFLICT ROLLBACK"] {
         let folder = Folder::new();

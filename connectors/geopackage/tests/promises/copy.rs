@@ -209,8 +209,8 @@ fn a_crs_is_reused_when_equal_and_never_overwritten() {
     let local = Some("LOCAL_CS[\"City\",UNIT[\"metre\",1]]".to_owned());
     let all = [
         national,
-        Crs { name: "City".into(), authority: Some(("CITY".into(), 4547)), wkt1: local, wkt2: None },
-        Crs { name: "WGS 84".into(), authority: Some(("EPSG".into(), 4979)), wkt1: None, wkt2: Some(wkt2) },
+        Crs { name: "City".into(), authority: Some(("CITY".into(), 4547)), wkt1: local, ..Crs::default() },
+        Crs { name: "WGS 84".into(), authority: Some(("EPSG".into(), 4979)), wkt2: Some(wkt2), ..Crs::default() },
     ];
     for (number, crs) in all.iter().chain(&all).enumerate() {
         let table = Table { name: format!("t{number}"), ..shapes(Some(crs.clone())) };

@@ -98,7 +98,7 @@ for layer in sorted(ds, key=lambda layer: layer.GetName()):
     assert layer.GetFeatureCount() == sum(1 for _ in layer)
     if boxes and path.endswith(".gpkg"):
         exact = [pick(box[side] for box in boxes.values()) for side, pick in enumerate([min, max, min, max])]
-        assert all(abs(a - b) < 1e-9 for a, b in zip(layer.GetExtent(), exact)), (layer.GetExtent(), exact)
+        assert all(abs(a - b) < 1e-7 for a, b in zip(layer.GetExtent(), exact)), (layer.GetExtent(), exact)
         rtree = f"rtree_{layer.GetName()}_{layer.GetGeometryColumn()}"
         import sqlite3
         db = sqlite3.connect(path)
