@@ -101,5 +101,6 @@ pub fn crs(reference: &SpatialRef, driver: Driver) -> Crs {
         authority: code.map(|code| ("EPSG".to_owned(), code)),
         wkt1: reference.wkt(c"FORMAT=WKT1"),
         wkt2: reference.wkt(c"FORMAT=WKT2_2019"),
+        projjson: None,
     }
 }

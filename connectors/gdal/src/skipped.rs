@@ -6,7 +6,6 @@ use std::path::Path;
 
 use datumsync_connector::{Error, Result};
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 
 /// Fails if a CSV file has a value to the right of its `columns`, which GDAL takes from the first line.
 pub fn check_csv(path: &Path, columns: usize) -> Result<()> {
@@ -28,13 +27,31 @@ pub fn check_csv(path: &Path, columns: usize) -> Result<()> {
     Ok(())
 }
 
-/// The length of a GeoJSON collection, if the file is one in strict JSON. GDAL skips members that it does not take
-/// for features, and leaves them out of its own count.
-pub fn count_geojson(path: &Path) -> Option<u64> {
-    #[derive(Deserialize)]
-    struct Collection {
-        features: Vec<IgnoredAny>,
+#[derive(Deserialize)]
+struct Collection {
+    features: Vec<Member>,
+}
+
+#[derive(Deserialize)]
+struct Member {
+    r#type: Option<MemberType>,
+}
+
+#[derive(Deserialize, PartialEq)]
+enum MemberType {
+    Feature,
+    #[serde(other)]
+    Other,
+}
+
+/// Fails if a GeoJSON collection has a member that is not marked as a feature: GDAL makes no columns for its
+/// properties. Other kinds of GeoJSON file pass.
+pub fn check_geojson(path: &Path) -> Result<()> {
+    let collection = File::open(path).ok().and_then(|file| serde_json::from_reader(BufReader::new(file)).ok());
+    let Some(Collection { features }) = collection else { return Ok(()) };
+    match features.iter().position(|member| member.r#type != Some(MemberType::Feature)) {
+        Some(index) => Err(Error::data(format!("row {} is not marked as a feature", index + 1))
+            .with_cure("give it `\"type\": \"Feature\"`")),
+        None => Ok(()),
     }
-    let collection: Collection = serde_json::from_reader(BufReader::new(File::open(path).ok()?)).ok()?;
-    Some(collection.features.len() as u64)
 }

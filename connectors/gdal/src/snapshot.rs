@@ -119,7 +119,7 @@ impl Snapshot {
     fn check_whole(&self, layer: Layer, read: u64) -> Result<()> {
         let recorded = match self.driver {
             Driver::Csv if self.path.is_file() => return skipped::check_csv(&self.path, layer.fields().len()),
-            Driver::GeoJson => skipped::count_geojson(&self.path),
+            Driver::GeoJson => return skipped::check_geojson(&self.path),
             Driver::FlatGeobuf | Driver::FileGeodatabase => layer.recorded_count(),
             _ => None,
         };

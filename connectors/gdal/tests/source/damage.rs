@@ -89,12 +89,12 @@ fn reading_leaves_nothing_beside_the_source() {
 }
 
 #[test]
-fn cells_and_features_that_gdal_would_skip_stop_the_scan() {
+fn cells_and_properties_that_gdal_would_skip_stop_the_scan() {
     let folder = Folder::new();
     assert_eq!(read(&folder.write("a.csv", "a;b\n1,5;\"x;y\";\n")).rows, [["1,5", "x;y"]]);
     assert_refused(read_as(&folder.write("a.csv", "a;b\n1;2\n1;2;3\n"), None), &["a.csv", "line 3"]);
     assert_refused(read_as(&folder.write("a.csv", "Report,2024\na,b,c\n1,2,3\n"), None), &["a.csv", "line 2"]);
     let collection = r#"{"type": "FeatureCollection", "features": [
-        {"type": "Feature", "geometry": null, "properties": {"a": 1}}, {"geometry": null, "properties": {"a": 2}}]}"#;
-    assert_refused(read_as(&folder.write("a.geojson", collection), None), &["1 of its 2 features"]);
+        {"type": "Feature", "geometry": null, "properties": {"a": 1}}, {"geometry": null, "properties": {"b": 2}}]}"#;
+    assert_refused(read_as(&folder.write("a.geojson", collection), None), &["row 2", "Feature"]);
 }
