@@ -47,6 +47,10 @@ impl SqliteSource {
         if !is_behind(&db)? {
             return Ok(());
         }
+        if !db.blocks_writers() {
+            // In WAL mode this risks only losing the acknowledgement, and spares editors the wait for a flush.
+            db.batch("PRAGMA synchronous = NORMAL")?;
+        }
         db.batch("BEGIN IMMEDIATE")?;
         if is_behind(&db)? {
             let sql =
