@@ -1,0 +1,244 @@
+//! Works out a delimited file's layout from its first rows, and reads it.
+
+use std::path::Path;
+use std::time::Duration;
+
+use datumsync_connector::{Batch, Column, ColumnType, Error, Result, Sink, Table, Value};
+
+use super::records::{Dialect, Record, Records};
+use super::{ColumnStyle, Csv, FAMILY, LineEnd, Style};
+use crate::geometry::WktSurvey;
+use crate::header::{self, SAMPLE_ROWS, most_frequent};
+use crate::text::TextFile;
+use crate::{Format, Options, Reader, Rows, Stamp, table_name};
+
+const DELIMITERS: [u8; 4] = *b",;\t|";
+
+/// Nothing marks the end of a delimited file, so one whose last line is open is given this long to grow.
+const SETTLING: Duration = Duration::from_secs(1);
+
+const SAMPLE_BYTES: usize = 1 << 20;
+
+pub struct CsvReader {
+    file: TextFile,
+    dialect: Dialect,
+    table: Table,
+    /// The header's line.
+    header: u64,
+    /// The fewest cells that make a whole row.
+    least_cells: usize,
+    geometries: Vec<Option<WktSurvey>>,
+}
+
+/// The first records that are not blank.
+#[derive(Default)]
+struct Sample {
+    rows: Vec<Vec<String>>,
+    /// The cells with their quotes.
+    raw: Vec<Vec<String>>,
+    lines: Vec<u64>,
+    /// The delimiter that Excel's `sep=` line names.
+    declared: Option<u8>,
+}
+
+impl Sample {
+    /// Stops at a malformed record, which may only mean that the dialect is wrong. Reading reports it.
+    fn take(file: &TextFile, dialect: Dialect) -> Result<(Sample, Option<Error>)> {
+        let (mut sample, mut records, mut bytes) = (Sample::default(), Records::new(file.reader()?, dialect), 0);
+        while sample.rows.len() < SAMPLE_ROWS && (bytes < SAMPLE_BYTES || sample.rows.len() < 4) {
+            let record = match records.next() {
+                Ok(Some(record)) => record,
+                end => return Ok((sample, end.err())),
+            };
+            bytes += record.text.len();
+            let bare = record.text.trim_end_matches(['\r', '\n']).trim_matches('"');
+            if let (1, [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', delimiter]) = (record.line, bare.as_bytes()) {
+                sample.declared = Some(*delimiter);
+            } else if !record.is_blank_from(0) {
+                let cells = 0..record.cells.len();
+                sample.rows.push(cells.clone().map(|index| record.get(index, &mut String::new()).to_owned()).collect());
+                sample.raw.push(cells.map(|index| record.raw(index).to_owned()).collect());
+                sample.lines.push(record.line);
+            }
+        }
+        Ok((sample, None))
+    }
+
+    /// The right delimiter gives the most rows, the header among them, one number of cells.
+    fn score(&self) -> (bool, usize, usize) {
+        let usual = most_frequent(self.rows.iter().map(Vec::len).filter(|&cells| cells > 1));
+        let has_header = header::find(&self.rows).is_ok_and(|index| self.rows[index].len() > 1);
+        let agreeing = self.rows.iter().filter(|row| row.len() == usual).count();
+        // A separator that only some cells of a single column happen to hold is none.
+        let is_table = has_header && (agreeing * 3 >= self.rows.len() || self.rows[0].len() > 1);
+        if is_table { (true, agreeing, usual) } else { (false, 0, 0) }
+    }
+}
+
+fn sniff(format: Csv, file: &TextFile) -> Result<(Dialect, Sample, usize)> {
+    let plain = |delimiter| Dialect { delimiter, is_spaced: false };
+    let mut dialect = plain(format.delimiter());
+    let mut best = Sample::take(file, dialect)?;
+    let declared = best.0.declared;
+    for delimiter in declared.map_or(DELIMITERS.to_vec(), |declared| vec![declared]) {
+        if delimiter != format.delimiter() {
+            let other = Sample::take(file, plain(delimiter))?;
+            if declared.is_some() || other.0.score() > best.0.score() {
+                (dialect, best) = (plain(delimiter), other);
+            }
+        }
+    }
+    let header = match (header::find(&best.0.rows), best.1) {
+        (Err(_), Some(malformed)) => return Err(malformed),
+        (header, _) => header?,
+    };
+    let headings = &best.0.raw[header];
+    dialect.is_spaced = headings.len() > 1 && headings[1..].iter().all(|heading| heading.starts_with(' '));
+    let sample = if dialect.is_spaced { Sample::take(file, dialect)?.0 } else { best.0 };
+    let header = header::find(&sample.rows)?;
+    Ok((dialect, sample, header))
+}
+
+impl CsvReader {
+    pub fn open(format: Csv, path: &Path, options: &Options) -> Result<CsvReader> {
+        let file = TextFile::open(path, options.encoding.as_deref())?;
+        let lacks_last_line_end = !file.ends_with_line_end()?;
+        if lacks_last_line_end {
+            std::thread::sleep(SETTLING.saturating_sub(Stamp::take([path.to_owned()]).age()));
+        }
+        let (dialect, sample, header) = sniff(format, &file)?;
+        let (headings, data) = (&sample.rows[header], &sample.rows[header + 1..]);
+        let count = sample.rows[header..].iter().map(|row| header::width(row)).max().unwrap_or(0).min(headings.len());
+        let names = header::names(headings, count)?;
+        let holds_wkt = |index: usize| {
+            !options.keeps_wkt_text
+                && header::holds_wkt(&names[index], data.iter().filter_map(|row| Some(row.get(index)?.as_str())))
+        };
+        let mut reader = CsvReader {
+            dialect,
+            table: Table { name: table_name(path), ..Table::default() },
+            header: sample.lines[header],
+            least_cells: count,
+            geometries: (0..count).map(|index| holds_wkt(index).then(WktSurvey::default)).collect(),
+            file,
+        };
+        reader.survey_geometries()?;
+        let column = |(name, geometry): (&String, &Option<WktSurvey>)| match geometry {
+            Some(survey) => survey.column(name),
+            None => Column::new(name, ColumnType::Text { max_chars: None }),
+        };
+        reader.table.columns = names.iter().zip(&reader.geometries).map(column).collect();
+
+        let (titles, line_end) = reader.read_titles()?;
+        let usual_cells = most_frequent(data.iter().map(Vec::len));
+        let column_style =
+            |(index, name): (usize, &String)| (name.clone(), column_style(&sample.raw[header..], index, dialect));
+        let style = Style {
+            format: format.info().name.to_owned(),
+            charset: reader.file.charset(),
+            dialect,
+            line_end,
+            lacks_last_line_end,
+            trailing: (headings.len() - count, usual_cells.saturating_sub(count)),
+            columns: names.iter().enumerate().map(column_style).collect(),
+        };
+        reader.table.native = crate::formats::native(FAMILY, &style, &titles);
+        Ok(reader)
+    }
+
+    /// The text above the header, and how the header's line ends.
+    fn read_titles(&self) -> Result<(String, LineEnd)> {
+        let (mut records, mut titles) = (Records::new(self.file.reader()?, self.dialect), String::new());
+        while let Some(record) = records.next()? {
+            match record.text.as_bytes() {
+                _ if record.line < self.header => titles.push_str(record.text),
+                [.., b'\r', b'\n'] => return Ok((titles, LineEnd::CrLf)),
+                [.., b'\r'] => return Ok((titles, LineEnd::Cr)),
+                _ => break,
+            }
+        }
+        Ok((titles, LineEnd::Lf))
+    }
+
+    #[inline]
+    fn each_row(&self, mut visit: impl FnMut(&Record) -> Result<()>) -> Result<()> {
+        let mut records = Records::new(self.file.reader()?, self.dialect);
+        while let Some(record) = records.next()? {
+            // In a single column, only quotes tell an empty cell from an empty line.
+            let is_lone_cell = || self.least_cells == 1 && record.cells[0].is_quoted;
+            if record.line > self.header && (!record.is_blank_from(0) || is_lone_cell()) {
+                visit(&record)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn survey_geometries(&mut self) -> Result<()> {
+        let (mut surveys, mut unquoted) = (std::mem::take(&mut self.geometries), String::new());
+        if surveys.iter().any(Option::is_some) {
+            self.each_row(|record| {
+                let surveys =
+                    surveys.iter_mut().enumerate().filter_map(|(index, survey)| Some((index, survey.as_mut()?)));
+                surveys.for_each(|(index, survey)| survey.add(record.get(index, &mut unquoted)));
+                Ok(())
+            })?;
+        }
+        self.geometries = surveys;
+        Ok(())
+    }
+
+    #[cold]
+    fn misfit(&self, record: &Record) -> Result<String> {
+        let (cells, columns) = (record.cells.len(), self.table.columns.len());
+        let cause = format!("the row has {cells} cells, but the header has {columns}");
+        if cells < columns && !record.has_line_end() {
+            let error = Error::data(format!("the file is cut short: {cause}")).at(format_args!("line {}", record.line));
+            return Err(error.with_cure("wait until it is written whole, or fetch it again"));
+        }
+        Ok(cause)
+    }
+}
+
+/// `raw` is the header and some rows, with their quotes.
+fn column_style(raw: &[Vec<String>], index: usize, dialect: Dialect) -> ColumnStyle {
+    let cells = || raw[1..].iter().filter_map(|row| row.get(index).map(String::as_str));
+    let needs_quotes = |cell: &str| cell.trim_matches('"').contains([char::from(dialect.delimiter), '"', '\n', '\r']);
+    let mut free = cells().filter(|cell| !matches!(*cell, "" | "\"\"") && !needs_quotes(cell)).peekable();
+    let quotes_text = free.peek().is_some() && free.all(|cell| cell.starts_with('"'));
+    let quotes_empty = cells().find(|cell| matches!(*cell, "" | "\"\"")).map_or(quotes_text, |cell| !cell.is_empty());
+    ColumnStyle { heading: raw[0][index].clone(), quotes_text, quotes_empty }
+}
+
+impl Reader for CsvReader {
+    fn tables(&mut self) -> Result<Vec<String>> {
+        Ok(vec![self.table.name.clone()])
+    }
+
+    fn describe(&mut self, _name: &str) -> Result<Table> {
+        Ok(self.table.clone())
+    }
+
+    fn scan(&mut self, table: &Table, sink: Sink<Batch>) -> Result<()> {
+        let mut rows = Rows::new(&self.table, table, "line", sink)?;
+        let (mut unquoted, mut wkb) = (String::new(), Vec::new());
+        self.each_row(|record| {
+            if record.cells.len() < self.least_cells || !record.is_blank_from(self.geometries.len()) {
+                rows.fault(self.misfit(record)?);
+            }
+            for (index, geometry) in self.geometries.iter().enumerate() {
+                let text = record.get(index, &mut unquoted);
+                match geometry {
+                    None => rows.push(index, Value::text(text)),
+                    Some(survey) => survey.push(&mut rows, index, &self.table.columns[index].name, text, &mut wkb),
+                }
+            }
+            rows.end_row(record.line)
+        })?;
+        rows.finish()
+    }
+
+    fn notes(&mut self) -> Result<Vec<String>> {
+        let header = (self.header > 1).then(|| format!("line {} is read as the header", self.header));
+        Ok(self.file.note().into_iter().chain(header).collect())
+    }
+}

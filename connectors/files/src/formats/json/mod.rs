@@ -1,0 +1,73 @@
+//! JSON, JSON Lines and GeoJSON. A file is read twice: once to learn its columns and their types, once for its rows.
+
+mod document;
+mod read;
+mod survey;
+mod write;
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use datumsync_connector::{Limitation, Result, Table};
+use serde::{Deserialize, Serialize};
+
+use crate::{Format, FormatInfo, Options, Output, Reader, Writer};
+
+const FAMILY: &str = "json";
+
+/// The [`datumsync_connector::Column::declared`] of a geometry that is a GeoJSON object.
+const AS_OBJECT: &str = "GeoJSON";
+
+/// All three read any of the three; they differ in what they write.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Json {
+    Array,
+    Lines,
+    Features,
+}
+
+/// How a file was written, so that its copy can be written alike.
+#[derive(Default, Serialize, Deserialize)]
+struct Style {
+    /// The format that the file's content is in.
+    format: String,
+    has_features: bool,
+    /// GeoJSON often goes by `.json`, and then stays GeoJSON under that extension.
+    is_named_json: bool,
+    /// Columns that are left out of a record rather than null.
+    optional: BTreeSet<String>,
+    /// Columns that are members of a feature rather than properties, with their names there.
+    members: Vec<(String, String)>,
+}
+
+/// The object around the records, if there is one.
+#[derive(Default, Serialize, Deserialize)]
+struct Envelope {
+    /// The member that holds the records.
+    list: Option<String>,
+    /// The other members, as JSON text.
+    others: Vec<(String, String)>,
+}
+
+impl Format for Json {
+    fn info(&self) -> FormatInfo {
+        let (name, title, extensions): (_, _, &[&str]) = match self {
+            Json::Array => ("json", "JSON", &["json"]),
+            Json::Lines => ("jsonl", "JSON Lines", &["jsonl", "ndjson"]),
+            Json::Features => ("geojson", "GeoJSON", &["geojson"]),
+        };
+        FormatInfo { name, title, extensions, reads: true, writes: true, holds_many_tables: false }
+    }
+
+    fn open(&self, path: &Path, options: &Options) -> Result<Box<dyn Reader>> {
+        Ok(Box::new(read::JsonReader::open(*self, path, options)?))
+    }
+
+    fn limitations(&self, table: &Table, _options: &Options) -> Result<Vec<Limitation>> {
+        Ok(write::limitations(*self, table))
+    }
+
+    fn create(&self, output: &Output, table: &Table, options: &Options) -> Result<Box<dyn Writer>> {
+        write::create(*self, output, table, options)
+    }
+}

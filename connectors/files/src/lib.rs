@@ -1,0 +1,23 @@
+//! Files as sources, targets and change feeds.
+//!
+//! A [`Format`] reads a dataset from start to end, or writes one. [`FileSource`], [`FileTarget`] and [`FeedTarget`]
+//! make any format a connector, so formats in other crates need nothing else.
+
+mod format;
+mod formats;
+pub mod geometry;
+pub mod header;
+mod output;
+mod rows;
+mod source;
+mod stamp;
+mod target;
+pub mod text;
+
+pub use format::{Format, FormatInfo, Options, Reader, Writer, table_name};
+pub use formats::{format_named, formats};
+pub use output::Output;
+pub use rows::Rows;
+pub use source::{FileSource, is_pattern};
+pub use stamp::Stamp;
+pub use target::{Destination, FeedTarget, FileTarget};

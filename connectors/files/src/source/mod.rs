@@ -1,0 +1,184 @@
+//! Any format's reader as a source.
+
+mod pattern;
+mod union;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use datumsync_connector::{At, Batch, Capture, Error, Result, Sink, Source, Store, Table};
+
+use crate::{Format, Options, Stamp};
+use pattern::Pattern;
+pub use pattern::is_pattern;
+use union::Union;
+
+/// Longer than a tick of the clock that stamps files, so that a later write always gets a later stamp.
+const QUIET: Duration = Duration::from_millis(20);
+
+/// How long to wait for a writer to finish.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+const POLL: Duration = Duration::from_millis(50);
+
+enum Origin {
+    File(PathBuf),
+    Pattern(Pattern),
+}
+
+/// A dataset, or all that match a pattern.
+///
+/// Files offer no snapshot, so each `begin` waits until they are at rest, and `end` fails if they changed meanwhile.
+pub struct FileSource {
+    origin: Origin,
+    format: &'static dyn Format,
+    options: Options,
+    /// The files as the last `begin` found them.
+    stamp: Stamp,
+    snapshot: Option<Union>,
+}
+
+impl FileSource {
+    /// `path` may be a pattern such as `in/orders-*.csv`, whose files are then read as one.
+    pub fn open(path: &Path, format: &'static dyn Format, options: Options) -> Result<FileSource> {
+        let origin = if is_pattern(path) {
+            Origin::Pattern(Pattern::new(path)?)
+        } else {
+            path.metadata().at(path.display())?;
+            Origin::File(path.to_owned())
+        };
+        Ok(FileSource { origin, format, options, stamp: Stamp::default(), snapshot: None })
+    }
+
+    fn path(&self) -> &Path {
+        match &self.origin {
+            Origin::File(path) => path,
+            Origin::Pattern(pattern) => pattern.path(),
+        }
+    }
+
+    fn datasets(&self) -> Vec<PathBuf> {
+        match &self.origin {
+            Origin::File(path) => vec![path.clone()],
+            Origin::Pattern(pattern) => pattern.matches(),
+        }
+    }
+
+    fn stamp_of(&self, datasets: &[PathBuf]) -> Stamp {
+        Stamp::take(datasets.iter().flat_map(|path| self.format.parts(path)))
+    }
+
+    fn has_changed(&self) -> bool {
+        self.stamp_of(&self.datasets()) != self.stamp
+    }
+
+    fn changed(&self) -> Error {
+        Error::unavailable("it changed while it was being read")
+            .with_cure("run the command again once the file is written")
+            .at(self.path().display())
+    }
+
+    /// Damage found in a file that is being written is no damage: the next run may succeed.
+    fn explain(&self, error: Error) -> Error {
+        if self.has_changed() { self.changed() } else { error }
+    }
+
+    fn snapshot(&mut self) -> Result<&mut Union> {
+        self.snapshot.as_mut().ok_or_else(|| Error::system("the source is read outside a snapshot"))
+    }
+
+    fn open_all(&self, datasets: &[PathBuf]) -> Result<Union> {
+        let mut union = Union::default();
+        let name = match &self.origin {
+            Origin::Pattern(pattern) if datasets.is_empty() => {
+                return Err(Error::data("no file matches it").with_cure("check the path").at(pattern.path().display()));
+            }
+            Origin::Pattern(pattern) => Some(pattern.table_name()).filter(|_| !self.format.info().holds_many_tables),
+            Origin::File(_) => None,
+        };
+        for path in datasets {
+            path.metadata().at(path.display())?;
+            let reader = self.format.open(path, &self.options).at(path.display())?;
+            union.add(path.display().to_string(), reader, name.as_deref())?;
+        }
+        Ok(union)
+    }
+}
+
+impl Store for FileSource {
+    fn identity(&mut self, _table: &str) -> Result<String> {
+        Ok(identity(self.path()))
+    }
+
+    fn describe(&mut self, table: &str) -> Result<Option<Table>> {
+        self.snapshot()?.describe(table).map_err(|error| self.explain(error))
+    }
+
+    fn scan(&mut self, table: &Table, sink: Sink<Batch>) -> Result<()> {
+        self.snapshot()?.scan(table, sink).map_err(|error| self.explain(error))
+    }
+}
+
+impl Source for FileSource {
+    fn begin(&mut self) -> Result<()> {
+        self.snapshot = None;
+        let deadline = Instant::now() + PATIENCE;
+        while Instant::now() < deadline {
+            let datasets = self.datasets();
+            self.stamp = self.stamp_of(&datasets);
+            std::thread::sleep(QUIET.saturating_sub(self.stamp.age()));
+            if self.has_changed() {
+                continue;
+            }
+            let union = self.open_all(&datasets);
+            if !self.has_changed() {
+                self.snapshot = Some(union?);
+                return Ok(());
+            }
+        }
+        Err(self.changed())
+    }
+
+    fn end(&mut self) -> Result<()> {
+        // A file that joins a pattern meanwhile is for the next run.
+        let was_open = self.snapshot.take().is_some();
+        if was_open && !self.stamp.is_part_of(&self.stamp_of(&self.datasets())) { Err(self.changed()) } else { Ok(()) }
+    }
+
+    fn tables(&mut self) -> Result<Vec<String>> {
+        Ok(self.snapshot()?.names())
+    }
+
+    fn left_behind(&mut self) -> Result<Vec<String>> {
+        self.snapshot()?.notes()
+    }
+
+    fn blocks_editors(&self) -> bool {
+        false
+    }
+
+    fn wait(&mut self, timeout: Duration) -> Result<bool> {
+        let start = Instant::now();
+        while !self.has_changed() {
+            let Some(rest) = timeout.checked_sub(start.elapsed()) else { return Ok(false) };
+            std::thread::sleep(rest.min(POLL));
+        }
+        Ok(true)
+    }
+
+    fn capture(&mut self) -> Result<&mut dyn Capture> {
+        Err(cannot_capture().at(self.path().display()))
+    }
+}
+
+fn cannot_capture() -> Error {
+    Error::usage("a file cannot record its changes")
+        .with_cure("set `capture = \"diff\"`, which needs nothing in the source")
+}
+
+/// The same for every spelling of a path, whether or not its file exists.
+pub(crate) fn identity(path: &Path) -> String {
+    let in_real_folder =
+        || Some(std::path::absolute(path).ok()?.parent()?.canonicalize().ok()?.join(path.file_name()?));
+    path.canonicalize().ok().or_else(in_real_folder).as_deref().unwrap_or(path).display().to_string()
+}

@@ -1,0 +1,66 @@
+//! Notices when files change.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Stat {
+    length: u64,
+    modified: Option<SystemTime>,
+    /// Inode and its change time, which give away a replacement that keeps the length and the modification time.
+    inode: (u64, i64, i64),
+}
+
+/// The state of some files at one moment.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Stamp(BTreeMap<PathBuf, Stat>);
+
+impl Stamp {
+    pub fn take(parts: impl IntoIterator<Item = PathBuf>) -> Stamp {
+        let stat = |path: PathBuf| {
+            let metadata = fs::metadata(&path).ok()?;
+            #[cfg(unix)]
+            let inode = {
+                use std::os::unix::fs::MetadataExt;
+                (metadata.ino(), metadata.ctime(), metadata.ctime_nsec())
+            };
+            #[cfg(not(unix))]
+            let inode = (0, 0, 0);
+            Some((path, Stat { length: metadata.len(), modified: metadata.modified().ok(), inode }))
+        };
+        Stamp(files_in(parts).into_iter().filter_map(stat).collect())
+    }
+
+    /// Whether `later` has each of these files unchanged.
+    pub fn is_part_of(&self, later: &Stamp) -> bool {
+        self.0.iter().all(|(path, stat)| later.0.get(path) == Some(stat))
+    }
+
+    /// The time since the last write to any of the files.
+    pub fn age(&self) -> Duration {
+        self.0.values().filter_map(|stat| stat.modified?.elapsed().ok()).min().unwrap_or(Duration::MAX)
+    }
+}
+
+/// The parts that exist, with each folder replaced by the files in it, in order.
+pub(crate) fn files_in(parts: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf> {
+    fn gather(path: PathBuf, files: &mut Vec<PathBuf>) {
+        if path.is_dir() {
+            let is_linked_folder = |entry: &PathBuf| entry.is_symlink() && entry.is_dir();
+            entries(&path).filter(|entry| !is_linked_folder(entry)).for_each(|entry| gather(entry, files));
+        } else if path.exists() {
+            files.push(path);
+        }
+    }
+    let mut files = Vec::new();
+    parts.into_iter().for_each(|part| gather(part, &mut files));
+    files.sort();
+    files.dedup();
+    files
+}
+
+pub(crate) fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}

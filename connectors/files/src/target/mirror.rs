@@ -1,0 +1,361 @@
+//! A sync's target: changes go to the rows in the state, and each file they touch is written anew.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use datumsync_connector::{
+    Access, At, Batch, Error, Fault, Key, Limitation, Result, Sink, State, Store, Table, TableWriter, Target,
+    WriteMode, Written,
+};
+use serde::{Deserialize, Serialize};
+
+use super::readback::{self, Found};
+use super::shadow::Shadow;
+use super::signature::Signature;
+use super::stage::{Moves, remove_folder, within};
+use super::{Site, accepted, occupied, store, visible_batch, visible_table};
+use crate::source::identity;
+use crate::stamp::files_in;
+use crate::{Output, Writer};
+
+#[derive(Default, Serialize, Deserialize)]
+struct Catalog {
+    tables: Vec<Shadow>,
+    /// By file name.
+    written: BTreeMap<String, Signature>,
+}
+
+pub struct Mirror {
+    site: Site,
+    state: store::Store,
+    catalog: Catalog,
+    /// The files that this transaction replaces, each with its folder on the stage if it is written already.
+    touched: BTreeMap<String, Option<PathBuf>>,
+    /// What a reader finds of each table, by its id: the shadow itself unless the file was edited.
+    views: BTreeMap<usize, Shadow>,
+}
+
+impl Mirror {
+    pub fn new(site: Site) -> Mirror {
+        let state = store::Store::new(site.state_path());
+        Mirror { site, state, catalog: Catalog::default(), touched: BTreeMap::new(), views: BTreeMap::new() }
+    }
+
+    fn find(&self, name: &str) -> Option<usize> {
+        self.catalog.tables.iter().position(|shadow| shadow.table.name.eq_ignore_ascii_case(name))
+    }
+
+    fn own(&self, name: &str) -> Result<usize> {
+        self.find(name).ok_or_else(|| Error::needs_recopy("the target's state has no rows of this table"))
+    }
+
+    /// A table keeps its file when only the letter case of its name changes.
+    fn file_of(&self, name: &str) -> String {
+        self.site.file_of(self.find(name).map_or(name, |index| &self.catalog.tables[index].table.name))
+    }
+
+    fn is_edited(&self, file: &str, thorough: bool) -> bool {
+        let signature = self.catalog.written.get(file).filter(|_| !self.touched.contains_key(file));
+        signature.is_some_and(|signature| !signature.holds(&self.site.root, thorough))
+    }
+
+    /// Starts a table's shadow afresh, in the place of whatever its file has no more room for.
+    fn start_shadow(&mut self, table: Table) -> Result<usize> {
+        let database = self.state.database()?;
+        if self.site.file.is_some() && !self.site.is_shared() {
+            self.catalog.tables.drain(..).try_for_each(|old| old.remove(database))?;
+        }
+        let known = self.find(&table.name);
+        let tables = &mut self.catalog.tables;
+        match known {
+            Some(index) => {
+                let table = Table { name: tables[index].table.name.clone(), ..table };
+                tables[index] = Shadow::create(database, tables[index].id(), table, false)?;
+            }
+            None => {
+                let id = tables.iter().map(Shadow::id).max().unwrap_or(0) + 1;
+                tables.push(Shadow::create(database, id, table, false)?);
+            }
+        }
+        Ok(known.unwrap_or(tables.len() - 1))
+    }
+
+    /// Writes a dataset from its tables' shadows into an empty folder.
+    fn render(&self, file: &str, folder: &Path) -> Result<()> {
+        let Site { format, options, .. } = &self.site;
+        let mut open: Option<Box<dyn Writer>> = None;
+        for shadow in self.catalog.tables.iter().filter(|shadow| self.site.file_of(&shadow.table.name) == file) {
+            let table = visible_table(&shadow.table);
+            let mut writer = match open.take() {
+                Some(mut writer) => writer.next_table(&table).map(|()| writer)?,
+                None => format.create(&Output::Path(folder.join(file)), &table, options)?,
+            };
+            shadow.scan(self.state.database()?, &table, &mut |batch| match writer.write(&batch)?.first() {
+                Some(fault) => Err(Error::needs_recopy(format!("an earlier row no longer fits: {}", fault.reason))),
+                None => Ok(()),
+            })?;
+            open = Some(writer);
+        }
+        open.map_or(Ok(()), |writer| writer.finish())
+    }
+
+    fn staged_folder(&mut self) -> Result<PathBuf> {
+        let folder = self.state.staged_path()?;
+        fs::create_dir(&folder).at(folder.display())?;
+        Ok(folder)
+    }
+
+    /// A run that writes replaces an edited file anyway, so only one that reads has to look into it.
+    fn view(&mut self, name: &str) -> Result<Option<Shadow>> {
+        let Some(index) = self.find(name) else { return Ok(None) };
+        let shadow = &self.catalog.tables[index];
+        if self.state.access() == Some(Access::Write) {
+            return Ok(Some(shadow.clone()));
+        }
+        if !self.views.contains_key(&shadow.id()) {
+            let file = self.file_of(name);
+            let view = if self.is_edited(&file, true) { self.read_edited(shadow, &file)? } else { shadow.clone() };
+            self.views.insert(shadow.id(), view);
+        }
+        Ok(self.views.get(&shadow.id()).cloned())
+    }
+
+    fn read_edited(&self, shadow: &Shadow, file: &str) -> Result<Shadow> {
+        let (database, name) = (self.state.database()?, &shadow.table.name);
+        let empty = || Shadow::create(database, shadow.id(), shadow.table.clone(), true);
+        let scratch = tempfile::tempdir().at("a temporary folder")?;
+        self.render(file, scratch.path())?;
+        let view = empty()?;
+        let read = Found::open(&self.site, &self.site.root.join(file), name).and_then(|edited| {
+            let pristine = Found::open(&self.site, &scratch.path().join(file), name)?;
+            readback::reconcile(database, shadow, &view, pristine, edited)
+        });
+        match read {
+            // A file that cannot be read holds no rows, and a repair writes it anew.
+            Err(error) if error.kind() == datumsync_connector::Kind::Data => empty(),
+            read => read.map(|()| view),
+        }
+    }
+
+    /// Takes over a file made by other means, with its rows and extra columns.
+    fn adopt(&mut self, table: &Table) -> Result<usize> {
+        let mut found = Found::open(&self.site, &self.site.path_of(&table.name), &table.name)?;
+        if !found.is_alone()? {
+            return Err(Error::data("its other tables would be lost").with_cure("choose another target"));
+        }
+        let mut own = Table { name: table.name.clone(), ..found.table.clone() };
+        for (column, index) in table.columns.iter().zip(found.locate(table)) {
+            if let Some(index) = index {
+                own.columns[index].name.clone_from(&column.name);
+            }
+        }
+        own.columns.retain(|column| !column.is_row_id || table.column_index(&column.name).is_some());
+        let index = self.start_shadow(own)?;
+        self.catalog.tables[index].widen(table);
+        readback::import(self.state.database()?, &self.catalog.tables[index], found)?;
+        Ok(index)
+    }
+
+    /// Keeps the latest hand-edited version of a file that is about to be replaced.
+    fn keep_edits(&self, file: &str) -> Result<()> {
+        let root = &self.site.root;
+        if self.catalog.written.get(file).is_none_or(|signature| signature.holds(root, false)) {
+            return Ok(());
+        }
+        for part in files_in(self.site.format.parts(&root.join(file))) {
+            let copy = root.join(super::STATE_FOLDER).join("edited").join(within(root, &part));
+            let _ = fs::remove_file(&copy);
+            copy.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::copy(&part, &copy)).at(copy.display())?;
+        }
+        Ok(())
+    }
+}
+
+impl Store for Mirror {
+    fn identity(&mut self, table: &str) -> Result<String> {
+        Ok(identity(&self.site.path_of(table)))
+    }
+
+    fn describe(&mut self, table: &str) -> Result<Option<Table>> {
+        self.site.claim(table)?;
+        let file = self.file_of(table);
+        let is_new = self.touched.contains_key(&file);
+        if !is_new && !self.site.root.join(&file).exists() {
+            return Ok(None);
+        }
+        Ok(match self.find(table) {
+            Some(index) => Some(self.catalog.tables[index].table.clone()),
+            None if self.site.is_shared() && (is_new || self.catalog.written.contains_key(&file)) => None,
+            // A file that is not ours would be replaced whole, so it stands in the way of any table.
+            None => Some(occupied(table)),
+        })
+    }
+
+    fn scan(&mut self, table: &Table, sink: Sink<Batch>) -> Result<()> {
+        self.view(&table.name)?.map_or(Ok(()), |view| view.scan(self.state.database()?, table, sink))
+    }
+}
+
+impl Target for Mirror {
+    fn begin(&mut self, access: Access) -> Result<()> {
+        self.rollback()?;
+        self.state.begin(&self.site.root, access)?;
+        self.catalog = self.state.get("catalog")?;
+        Ok(())
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        let mut moves = Moves::default();
+        for (file, staged) in std::mem::take(&mut self.touched) {
+            let folder = match staged {
+                Some(folder) => folder,
+                None => {
+                    let folder = self.staged_folder()?;
+                    self.render(&file, &folder).at(self.site.root.join(&file).display())?;
+                    folder
+                }
+            };
+            self.keep_edits(&file)?;
+            let signature = Signature::take(&folder)?;
+            moves.add_dataset(&self.site, &folder, &file)?;
+            self.catalog.written.insert(file, signature);
+        }
+        self.state.set("catalog", &self.catalog)?;
+        self.state.commit(&self.site.root, moves)
+    }
+
+    fn rollback(&mut self) -> Result<()> {
+        self.catalog = Catalog::default();
+        self.touched.clear();
+        self.views.clear();
+        self.site.occupant = None;
+        self.state.rollback()
+    }
+
+    fn state(&mut self) -> &mut dyn State {
+        &mut self.state
+    }
+
+    fn limitations(&mut self, table: &Table) -> Result<Vec<Limitation>> {
+        self.site.format.limitations(&visible_table(table), &self.site.options)
+    }
+
+    /// A file that is not the one we wrote counts as empty, so that the next sync puts it right.
+    fn is_empty(&mut self, table: &str) -> Result<bool> {
+        let Some(index) = self.find(table) else { return Ok(false) };
+        Ok(self.is_edited(&self.file_of(table), false)
+            || self.catalog.tables[index].is_empty(self.state.database()?)?)
+    }
+
+    fn fetch(&mut self, table: &Table, keys: &[Key], sink: Sink<Batch>) -> Result<()> {
+        self.view(&table.name)?.map_or(Ok(()), |view| view.fetch(self.state.database()?, table, keys, sink))
+    }
+
+    fn adapt(&mut self, table: &Table) -> Result<()> {
+        let index = match self.find(&table.name) {
+            Some(index) => index,
+            None => self.adopt(table).at(self.site.path_of(&table.name).display())?,
+        };
+        let shadow = &mut self.catalog.tables[index];
+        if !shadow.table.key_names().eq(table.key_names()) {
+            return Err(Error::needs_recopy("its rows were written under another key"));
+        }
+        shadow.widen(table);
+        self.touched.insert(self.file_of(&table.name), None);
+        Ok(())
+    }
+
+    fn write<'a>(&'a mut self, table: &'a Table, mode: WriteMode) -> Result<Box<dyn TableWriter + 'a>> {
+        self.site.claim(&table.name)?;
+        let index = match mode {
+            WriteMode::Replace => self.start_shadow(table.clone())?,
+            WriteMode::Apply => self.own(&table.name)?,
+        };
+        self.catalog.tables[index].widen(table);
+        let file = self.file_of(&table.name);
+        let place = self.site.root.join(&file).display().to_string();
+        let mut change =
+            Change { mirror: self, table, index, mode, file, place, draft: None, written: Written::default() };
+        if mode == WriteMode::Replace {
+            change.draft()?;
+        }
+        Ok(Box::new(change))
+    }
+}
+
+struct Change<'a> {
+    mirror: &'a mut Mirror,
+    table: &'a Table,
+    index: usize,
+    mode: WriteMode,
+    file: String,
+    place: String,
+    /// A file of the incoming rows alone, and its folder. It finds the rows that the format refuses, and when they
+    /// are all that the dataset holds, it is the dataset.
+    draft: Option<(Box<dyn Writer>, PathBuf)>,
+    written: Written,
+}
+
+impl Change<'_> {
+    fn draft(&mut self) -> Result<&mut dyn Writer> {
+        let draft = match self.draft.take() {
+            Some(draft) => draft,
+            None => {
+                let folder = self.mirror.staged_folder()?;
+                let Site { format, options, .. } = &self.mirror.site;
+                let output = Output::Path(folder.join(&self.file));
+                (format.create(&output, &visible_table(self.table), options).at(&self.place)?, folder)
+            }
+        };
+        Ok(self.draft.insert(draft).0.as_mut())
+    }
+}
+
+impl TableWriter for Change<'_> {
+    fn upsert(&mut self, batch: &Batch) -> Result<Vec<Fault>> {
+        let visible = visible_batch(self.table, batch);
+        let faults = self.draft()?.write(&visible).at(&self.place)?;
+        let shadow = &self.mirror.catalog.tables[self.index];
+        let mut editor = shadow.edit(self.mirror.state.database()?)?;
+        let cells = batch.cells()?;
+        let sources: Vec<_> = shadow.table.columns.iter().map(|column| self.table.column_index(&column.name)).collect();
+        for row in accepted(batch, &faults) {
+            let is_new = match self.mode {
+                WriteMode::Replace => editor.append(|column| cells[column].get(row)).map(|()| true)?,
+                WriteMode::Apply => editor.upsert(|column| sources[column].map(|source| cells[source].get(row)))?,
+            };
+            *(if is_new { &mut self.written.inserted } else { &mut self.written.updated }) += 1;
+        }
+        Ok(faults)
+    }
+
+    fn delete(&mut self, keys: &[Key]) -> Result<()> {
+        let shadow = &self.mirror.catalog.tables[self.index];
+        self.written.deleted += shadow.edit(self.mirror.state.database()?)?.delete(keys)?;
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> Result<Written> {
+        let Change { mirror, table, index, mode, file, place, draft, written } = *self;
+        let mut staged = None;
+        match draft {
+            Some((writer, folder)) if mode == WriteMode::Replace && !mirror.site.is_shared() => {
+                writer.finish().at(place)?;
+                staged = Some(folder);
+            }
+            Some((writer, folder)) => {
+                drop(writer);
+                remove_folder(&folder)?;
+            }
+            None => {}
+        }
+        if mode == WriteMode::Replace && !table.key.is_empty() {
+            mirror.catalog.tables[index].index(mirror.state.database()?)?;
+        }
+        if mode == WriteMode::Replace || written != Written::default() {
+            mirror.touched.insert(file, staged);
+        }
+        Ok(written)
+    }
+}

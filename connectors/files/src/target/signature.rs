@@ -1,0 +1,58 @@
+//! Tells whether a dataset is still the one that was written.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use datumsync_connector::{At, Result};
+use serde::{Deserialize, Serialize};
+use twox_hash::XxHash3_128;
+
+use super::stage::within;
+use crate::stamp::files_in;
+
+#[derive(Serialize, Deserialize)]
+pub struct Signature(Vec<Part>);
+
+#[derive(Serialize, Deserialize)]
+struct Part {
+    name: PathBuf,
+    length: u64,
+    modified: Option<SystemTime>,
+    hash: String,
+}
+
+impl Signature {
+    /// Of everything in a folder. Renaming the files keeps it.
+    pub fn take(folder: &Path) -> Result<Signature> {
+        let part = |path: &Path| {
+            let metadata = path.metadata()?;
+            let (length, modified) = (metadata.len(), metadata.modified().ok());
+            io::Result::Ok(Part { name: within(folder, path), length, modified, hash: hash(path)? })
+        };
+        files_in([folder.to_owned()]).iter().map(|path| part(path).at(path.display())).collect::<Result<_>>().map(Self)
+    }
+
+    /// Unless it is `thorough`, a file whose length and time are unchanged is not read.
+    pub fn holds(&self, root: &Path, thorough: bool) -> bool {
+        self.0.iter().all(|part| {
+            let path = root.join(&part.name);
+            path.metadata().is_ok_and(|metadata| {
+                let looks_same = !thorough && part.modified.is_some() && metadata.modified().ok() == part.modified;
+                metadata.len() == part.length && (looks_same || hash(&path).is_ok_and(|hash| hash == part.hash))
+            })
+        })
+    }
+}
+
+fn hash(path: &Path) -> io::Result<String> {
+    let mut file = BufReader::with_capacity(256 << 10, File::open(path)?);
+    let mut hasher = XxHash3_128::new();
+    while let bytes @ [_, ..] = file.fill_buf()? {
+        hasher.write(bytes);
+        let length = bytes.len();
+        file.consume(length);
+    }
+    Ok(format!("{:032x}", hasher.finish_128()))
+}

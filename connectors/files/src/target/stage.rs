@@ -1,0 +1,119 @@
+//! Files are written aside, flushed, and then renamed into place.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use datumsync_connector::{At, Result};
+use serde::{Deserialize, Serialize};
+
+use super::Site;
+use crate::stamp::{entries, files_in};
+
+/// Renames within a root folder. After a crash they can be made again from the start.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Moves {
+    /// Old parts that no rename replaces, and their place on the stage.
+    retire: Vec<(PathBuf, PathBuf)>,
+    install: Vec<(PathBuf, PathBuf)>,
+}
+
+impl Moves {
+    /// Plans for the dataset `file`, written into the folder `staged`, to replace the one in the root.
+    pub fn add_dataset(&mut self, site: &Site, staged: &Path, file: &str) -> Result<()> {
+        let root = &site.root;
+        let mut names: Vec<PathBuf> = entries(staged).filter_map(|path| path.file_name().map(PathBuf::from)).collect();
+        // The main file comes last, so whoever sees it finds its companions.
+        names.sort_by_key(|name| name == Path::new(file));
+        let stale = site.format.parts(&root.join(file)).into_iter().filter(|part| part.is_file());
+        let stale = stale.filter(|part| part.parent() == Some(root) && !names.contains(&within(root, part)));
+        let folders = names.iter().filter(|name| staged.join(name).is_dir()).map(|name| root.join(name));
+        for old in stale.chain(folders).filter(|old| old.exists()) {
+            let aside = staged.with_extension(format!("old-{}", self.retire.len()));
+            self.retire.push((within(root, &old), within(root, &aside)));
+        }
+        names.iter().try_for_each(|name| self.add_file(root, &staged.join(name), name))?;
+        flush_folder(staged).at(staged.display())
+    }
+
+    /// Plans for `staged` to become `name` in the root.
+    pub fn add_file(&mut self, root: &Path, staged: &Path, name: &Path) -> Result<()> {
+        for file in files_in([staged.to_owned()]) {
+            File::options().write(true).open(&file).and_then(|file| file.sync_all()).at(name.display())?;
+        }
+        if staged.is_dir() {
+            flush_folder(staged).at(name.display())?;
+        }
+        if let Ok(old) = root.join(name).metadata()
+            && old.is_dir() == staged.is_dir()
+        {
+            // Some network shares have no permissions to set.
+            let _ = fs::set_permissions(staged, old.permissions());
+        }
+        self.install.push((within(root, staged), name.to_owned()));
+        Ok(())
+    }
+
+    pub fn make(&self, root: &Path) -> Result<()> {
+        for (old, aside) in &self.retire {
+            let (old, aside) = (root.join(old), root.join(aside));
+            if old.exists() && !aside.exists() {
+                fs::rename(&old, aside).at(old.display())?;
+            }
+        }
+        let mut folders = vec![root.to_owned()];
+        for (staged, path) in &self.install {
+            let (staged, path) = (root.join(staged), root.join(path));
+            let folder = path.parent().unwrap_or(root);
+            if staged.exists() {
+                fs::create_dir_all(folder).and_then(|()| fs::rename(staged, &path)).at(path.display())?;
+            }
+            folders.push(folder.to_owned());
+        }
+        folders.dedup();
+        folders.iter().try_for_each(|folder| flush_folder(folder).at(folder.display()))
+    }
+}
+
+pub fn within(root: &Path, path: &Path) -> PathBuf {
+    path.strip_prefix(root).unwrap_or(path).to_owned()
+}
+
+/// Makes the folder's list of names durable, where the system can.
+pub fn flush_folder(folder: &Path) -> io::Result<()> {
+    use io::ErrorKind::*;
+    match File::open(folder).and_then(|folder| folder.sync_all()) {
+        Err(error) if matches!(error.kind(), PermissionDenied | InvalidInput | Unsupported | NotFound) => Ok(()),
+        result => result,
+    }
+}
+
+pub fn remove_folder(folder: &Path) -> Result<()> {
+    match fs::remove_dir_all(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        result => result.at(folder.display()),
+    }
+}
+
+/// Folders made for a transaction. Those that are empty at its end go again.
+#[derive(Default)]
+pub struct NewFolders(Vec<PathBuf>);
+
+impl NewFolders {
+    pub fn create(folder: &Path) -> Result<NewFolders> {
+        let is_new = |folder: &&Path| !folder.as_os_str().is_empty() && !folder.exists();
+        let new = NewFolders(folder.ancestors().take_while(is_new).map(Path::to_owned).collect());
+        fs::create_dir_all(folder).at(folder.display())?;
+        Ok(new)
+    }
+
+    pub fn flush(&self) -> Result<()> {
+        self.0.iter().try_for_each(|folder| flush_folder(&folder.join("..")).at(folder.display()))
+    }
+}
+
+impl Drop for NewFolders {
+    fn drop(&mut self) {
+        let _ = self.0.iter().try_for_each(fs::remove_dir);
+    }
+}

@@ -1,0 +1,207 @@
+//! Finds a file's encoding, and decodes it piece by piece. No byte is ever replaced or dropped.
+
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use datumsync_connector::{Error, Result};
+use encoding_rs::{Decoder, DecoderResult, Encoding, GB18030, GBK, UTF_8, UTF_16BE, UTF_16LE};
+
+use super::{Charset, encoding_named};
+
+const CHUNK: usize = 128 << 10;
+
+/// The longest line, record or feature.
+const MAX_RECORD: usize = 256 << 20;
+
+/// How much of the text that is not ASCII decides the encoding.
+const EVIDENCE: usize = 64 << 10;
+
+#[derive(Clone, Debug)]
+pub struct TextFile {
+    path: PathBuf,
+    encoding: &'static Encoding,
+    bom: usize,
+    is_guess: bool,
+}
+
+impl TextFile {
+    /// A byte-order mark decides the encoding, then `encoding`, then the bytes themselves.
+    pub fn open(path: &Path, encoding: Option<&str>) -> Result<TextFile> {
+        let named = encoding.map(|name| encoding_named(&Charset::named(name)?.encoding)).transpose()?;
+        let mut head = Vec::new();
+        File::open(path)?.take(8).read_to_end(&mut head)?;
+        let file = |encoding, bom, is_guess| Ok(TextFile { path: path.to_owned(), encoding, bom, is_guess });
+        match (Encoding::for_bom(&head), named, head.as_slice()) {
+            (_, _, [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] | [0x1f, 0x8b, ..]) => {
+                Err(Error::data("it is a workbook or an archive, not text").with_cure("give it its true extension"))
+            }
+            (Some((encoding, bom)), ..) => file(encoding, bom, false),
+            (_, Some(encoding), _) => file(encoding, 0, false),
+            (_, _, [1..=127, 0, ..]) => file(UTF_16LE, 0, false),
+            (_, _, [0, 1..=127, ..]) => file(UTF_16BE, 0, false),
+            _ => detect(path).and_then(|encoding| file(encoding, 0, encoding != UTF_8)),
+        }
+    }
+
+    pub fn charset(&self) -> Charset {
+        Charset { encoding: self.encoding.name().to_owned(), has_bom: self.bom > 0 }
+    }
+
+    /// Says so if the encoding was guessed.
+    pub fn note(&self) -> Option<String> {
+        let name = if self.encoding == GB18030 { "GBK" } else { self.encoding.name() };
+        self.is_guess
+            .then(|| format!("it is not UTF-8, and is read as {name}; set `encoding` (--encoding) if that is wrong"))
+    }
+
+    pub fn ends_with_line_end(&self) -> Result<bool> {
+        let (mut file, mut tail) = (File::open(&self.path)?, Vec::new());
+        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(2)))?;
+        file.take(2).read_to_end(&mut tail)?;
+        let last = if self.encoding == UTF_16LE { tail.first() } else { tail.last() };
+        Ok(matches!(last, Some(b'\n' | b'\r')))
+    }
+
+    pub fn reader(&self) -> Result<TextReader> {
+        let mut file = File::open(&self.path)?;
+        file.seek(SeekFrom::Start(self.bom as u64))?;
+        let decoder = self.encoding.new_decoder_without_bom_handling();
+        Ok(TextReader {
+            file,
+            decoder,
+            raw: Vec::new(),
+            text: String::new(),
+            start: 0,
+            line: 1,
+            earlier: 0,
+            ending: None,
+        })
+    }
+}
+
+fn detect(path: &Path) -> Result<&'static Encoding> {
+    let (mut file, mut chunk, mut evidence) = (File::open(path)?, Vec::with_capacity(CHUNK), Vec::new());
+    while evidence.len() < EVIDENCE && (&mut file).take(CHUNK as u64).read_to_end(&mut chunk)? > 0 {
+        if !chunk.is_ascii() {
+            let lines = chunk.split_inclusive(|&byte| byte == b'\n');
+            lines.filter(|line| !line.is_ascii()).for_each(|line| evidence.extend_from_slice(line));
+        }
+        chunk.clear();
+    }
+    // UTF-8 with a few bad bytes is damaged UTF-8, which reading reports, and not another encoding.
+    let (mut valid, mut invalid) = (0, 0);
+    for piece in evidence.utf8_chunks() {
+        valid += piece.valid().bytes().filter(|byte| !byte.is_ascii()).count();
+        invalid += piece.invalid().len();
+    }
+    if valid >= 4 * invalid {
+        return Ok(UTF_8);
+    }
+    // A few words fit many encodings. Where the bytes come in pairs, Chinese is the likeliest.
+    let runs = evidence.split(u8::is_ascii);
+    let paired: usize = runs.map(<[u8]>::len).filter(|length| length % 2 == 0).sum();
+    let region = (paired * 4 > (valid + invalid) * 3).then_some(b"cn".as_slice());
+    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+    detector.feed(&evidence, false);
+    let guess = detector.guess(region, Utf8Detection::Deny);
+    Ok(if guess == GBK { GB18030 } else { guess })
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Ending {
+    Whole,
+    BadBytes,
+}
+
+/// A window on the text: parse [`TextReader::rest`], and [`TextReader::fill`] it when it ends too soon.
+pub struct TextReader {
+    file: File,
+    decoder: Decoder,
+    raw: Vec<u8>,
+    text: String,
+    start: usize,
+    line: u64,
+    /// The bytes of the current line that came before `text`.
+    earlier: usize,
+    ending: Option<Ending>,
+}
+
+impl TextReader {
+    #[inline]
+    pub fn rest(&self) -> &str {
+        &self.text[self.start..]
+    }
+
+    /// Whether `rest` is all that is left of the file.
+    #[inline]
+    pub fn is_last(&self) -> bool {
+        self.ending == Some(Ending::Whole)
+    }
+
+    /// The line that `rest` starts in.
+    #[inline]
+    pub fn line(&self) -> u64 {
+        self.line
+    }
+
+    /// How many bytes of that line come before `rest`.
+    pub fn column(&self) -> usize {
+        let line_end = memchr::memrchr(b'\n', &self.text.as_bytes()[..self.start]);
+        line_end.map_or(self.earlier + self.start, |line_end| self.start - line_end - 1)
+    }
+
+    pub fn advance(&mut self, bytes: usize) {
+        self.advance_lines(bytes, count_lines(&self.rest().as_bytes()[..bytes]));
+    }
+
+    /// For a parser that has counted the line ends itself.
+    #[inline]
+    pub fn advance_lines(&mut self, bytes: usize, lines: u64) {
+        self.start += bytes;
+        self.line += lines;
+    }
+
+    /// Lengthens `rest`, or finds the end. It at least doubles, so that parsing it again costs linear time in all.
+    pub fn fill(&mut self) -> Result<()> {
+        match self.ending {
+            Some(Ending::Whole) => return Ok(()),
+            Some(Ending::BadBytes) => return Err(self.bad_bytes()),
+            None => {}
+        }
+        self.earlier = self.column();
+        self.text.drain(..std::mem::take(&mut self.start));
+        if self.text.len() >= MAX_RECORD {
+            return Err(Error::data("the record is longer than the limit of 256 MB")
+                .with_cure("look for a quote or a bracket that is never closed")
+                .at(format_args!("line {}", self.line)));
+        }
+        let wanted = self.text.len().max(CHUNK);
+        self.raw.clear();
+        self.raw.reserve(wanted);
+        let is_last = (&mut self.file).take(wanted as u64).read_to_end(&mut self.raw)? < wanted;
+        self.text.reserve(self.decoder.max_utf8_buffer_length_without_replacement(self.raw.len()).unwrap_or(0));
+        self.ending = match self.decoder.decode_to_string_without_replacement(&self.raw, &mut self.text, is_last).0 {
+            DecoderResult::InputEmpty => is_last.then_some(Ending::Whole),
+            _ => Some(Ending::BadBytes),
+        };
+        Ok(())
+    }
+
+    #[cold]
+    fn bad_bytes(&self) -> Error {
+        Error::data(format!("the text is not valid {}", self.decoder.encoding().name()))
+            .with_cure("name the file's encoding with `encoding` (--encoding); Chinese files are mostly GBK")
+            .at(self.place(self.rest().len()))
+    }
+
+    /// The line of an offset in `rest`, for a message.
+    pub fn place(&self, offset: usize) -> String {
+        format!("line {}", self.line + count_lines(&self.rest().as_bytes()[..offset]))
+    }
+}
+
+fn count_lines(bytes: &[u8]) -> u64 {
+    memchr::memchr_iter(b'\n', bytes).count() as u64
+}
