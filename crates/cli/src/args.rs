@@ -116,6 +116,8 @@ pub enum Command {
         #[arg(long, value_name = "NAME")]
         subscriber: Option<String>,
     },
+    /// List the formats that this build reads and writes
+    Formats,
     /// Seal secret parameters, issue licences, load a token
     #[command(subcommand)]
     Vault(crate::vault::VaultCommand),
@@ -167,6 +169,12 @@ pub struct JobFlags {
     /// The encoding of the source's text, where its format does not say
     #[arg(long, value_name = "NAME")]
     encoding: Option<String>,
+    /// The source's format, where its name does not say
+    #[arg(long, value_name = "FORMAT")]
+    format: Option<String>,
+    /// The encoding of the target's text [default: the source's, or UTF-8]
+    #[arg(long, value_name = "NAME")]
+    target_encoding: Option<String>,
     /// The target's format, where its name does not say
     #[arg(long, value_name = "FORMAT")]
     target_format: Option<String>,
@@ -193,6 +201,8 @@ impl JobFlags {
         pipeline.default_rule = rule;
         pipeline.source.encoding.clone_from(&self.encoding);
         pipeline.source.exclude.clone_from(&self.exclude);
+        pipeline.source.format.clone_from(&self.format);
+        pipeline.target.encoding.clone_from(&self.target_encoding);
         pipeline.target.format.clone_from(&self.target_format);
         pipeline.target.on_error = self.on_error.unwrap_or_default();
         pipeline.transform = Some(self.transform.settings()?).filter(|given| *given != TransformSettings::default());

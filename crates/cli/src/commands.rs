@@ -45,6 +45,7 @@ pub fn run(command: Command, control: &Control, output: &Output) -> Result<Outco
             pipeline.source.capture = capture;
             output.document("pipeline", &datumsync::init(&pipeline, control)?)?;
         }
+        Command::Formats => output.result(datumsync::formats().as_slice(), summary::formats)?,
         Command::Vault(command) => crate::vault::run(command, output)?,
         Command::Check(pipeline) => output.result(&datumsync::check(&pipeline.load()?, control)?, summary::check)?,
         Command::Deploy { pipeline, print: true } => {
@@ -110,7 +111,11 @@ fn convert(pipeline: &Pipeline, rejects_file: Option<&Path>, control: &Control, 
         Some(path) => datumsync::convert_listing_rejects(pipeline, path, control)?,
         None => datumsync::convert(pipeline, control)?,
     };
-    output.result(&report, summary::report)?;
+    if pipeline.target.url.is_standard_output() {
+        output.log(summary::report(&report).trim_end());
+    } else {
+        output.result(&report, summary::report)?;
+    }
     Ok(Outcome::of(report.rejects.is_empty()))
 }
 

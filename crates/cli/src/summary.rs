@@ -1,7 +1,7 @@
 //! Each result in words.
 
 use console::style;
-use datumsync::{ChangeEntry, Check, Deployment, Op, RejectedRow, Report, Status, Verification};
+use datumsync::{ChangeEntry, Check, Deployment, FormatInfo, Op, RejectedRow, Report, Status, Verification};
 use indicatif::{HumanBytes, HumanCount};
 use jiff::Timestamp;
 use serde_json::{Map, Value};
@@ -62,7 +62,9 @@ pub fn report(report: &Report) -> String {
     }
     text += &grid(["table", "inserted", "updated", "deleted", "rejected"], rows);
     for row in report.rejects.iter().take(REJECTS_SHOWN) {
-        text += &labelled("rejected", &[format!("{}, {}: {}", row.table, key(&row.key), row.reason)]);
+        let key = key(&row.key);
+        let parts = [&row.table, &key, &row.reason].into_iter().filter(|part| !part.is_empty());
+        text += &labelled("rejected", &[parts.cloned().collect::<Vec<_>>().join(": ")]);
     }
     let verb = if report.tables.iter().all(|table| table.copied) { "Copied" } else { "Changed" };
     text += &format!("{verb} {} in {:.2} s.", so_many(report.changed_rows(), "row"), report.seconds);
@@ -95,6 +97,16 @@ pub fn check(check: &Check) -> String {
         + &labelled("note", &check.notes)
         + &grid(["table", "rows", "rejected", "key", "capture", "next run"], rows)
         + "Every row was read. Nothing was written.\n"
+}
+
+pub fn formats(formats: &[FormatInfo]) -> String {
+    let mark = |can: bool| if can { "yes" } else { "no" }.to_owned();
+    let rows = formats.iter().map(|format| {
+        let extensions: Vec<String> = format.extensions.iter().map(|extension| format!(".{extension}")).collect();
+        [format.name.to_owned(), format.title.to_owned(), extensions.join(" "), mark(format.reads), mark(format.writes)]
+    });
+    grid(["name", "format", "extensions", "read", "write"], rows)
+        + "Any other vector format that GDAL knows can be read.\n"
 }
 
 pub fn deployment(deployment: &Deployment) -> String {

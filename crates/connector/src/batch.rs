@@ -38,8 +38,28 @@ pub struct Batch {
     pub rows: usize,
     /// Rows that must not be written. They stay in the batch, so that their keys can be reported.
     pub faults: Vec<Fault>,
+    /// Rows with a faulty attribute, which `on_error = "warn"` writes all the same.
+    pub flaws: Vec<Fault>,
     /// Whether each row is new or changed, if that is known.
     pub ops: Option<Vec<Op>>,
+    pub places: Option<Places>,
+}
+
+/// Where each row of a batch stands in its file, for messages.
+#[derive(Clone, Debug)]
+pub struct Places {
+    /// Named where a table is made of several.
+    pub file: Option<Arc<str>>,
+    /// Such as `line` or `row`.
+    pub unit: &'static str,
+    pub numbers: Vec<u64>,
+}
+
+impl Places {
+    pub fn describe(&self, row: usize) -> String {
+        let file = self.file.as_ref().map(|file| format!("{file}, ")).unwrap_or_default();
+        format!("{file}{} {}", self.unit, self.numbers[row])
+    }
 }
 
 impl Batch {
@@ -70,7 +90,11 @@ impl Batch {
             columns: columns.map_err(Error::system)?,
             rows: kept.len(),
             faults: self.faults.into_iter().filter_map(renumber).collect(),
+            flaws: self.flaws.into_iter().filter_map(renumber).collect(),
             ops: self.ops.map(|ops| kept.iter().map(|&row| ops[row]).collect()),
+            places: self
+                .places
+                .map(|all| Places { numbers: kept.iter().map(|&row| all.numbers[row]).collect(), ..all }),
         })
     }
 }
@@ -100,7 +124,7 @@ impl<'a> Cells<'a> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, row: usize) -> Value<'a> {
         match self {
             Cells::Int(array) if array.is_valid(row) => Value::Int(array.value(row)),
@@ -177,7 +201,7 @@ impl BatchBuilder {
             columns: self.finish_columns()?,
             rows: std::mem::take(&mut self.rows),
             faults: std::mem::take(&mut self.faults),
-            ops: None,
+            ..Batch::default()
         }))
     }
 

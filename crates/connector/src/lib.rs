@@ -11,13 +11,13 @@ mod store;
 mod value;
 pub mod wkb;
 
-pub use batch::{Batch, BatchBuilder, Cells, Fault, Op};
+pub use batch::{Batch, BatchBuilder, Cells, Fault, Op, Places};
 pub use capture::{
     Capture, CaptureStatus, Change, PendingChange, Position, Subscriber, Subscription, TableChanges, Window,
 };
 pub use datumsync_error::{At, Error, Kind, Result, suggest};
 pub use key::Key;
-pub use schema::{Column, ColumnType, Crs, GeometryColumn, Native, Presence, Table};
+pub use schema::{Bound, Column, ColumnType, Crs, GeometryColumn, Native, Presence, Since, Table};
 pub use store::{
     Access, ItemSink, Limitation, Refusal, Sink, Source, State, Store, TableWriter, Target, WriteMode, Written,
 };

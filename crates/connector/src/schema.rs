@@ -17,6 +17,22 @@ pub struct Table {
     /// Where the source's coordinates lie (west, south, east, north), if it says. It may be stale.
     pub extent: Option<[f64; 4]>,
     pub native: Option<Native>,
+    /// Set by the engine for a scan. A source that can skip rows cheaply may leave the earlier ones out.
+    pub since: Option<Since>,
+}
+
+/// The rows whose watermark is at least `bound`, or NULL, or not comparable with it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Since {
+    pub column: String,
+    pub bound: Bound,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Bound {
+    Number(i64),
+    /// A value without a zone counts as UTC.
+    Time(jiff::Timestamp),
 }
 
 impl Table {
@@ -137,6 +153,7 @@ pub struct Crs {
     pub authority: Option<(String, i32)>,
     pub wkt1: Option<String>,
     pub wkt2: Option<String>,
+    pub projjson: Option<String>,
 }
 
 /// What only a target of the source's own family can recreate. The engine does not look inside.

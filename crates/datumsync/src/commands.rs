@@ -4,18 +4,19 @@ use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
-use datumsync_connector::{At, Error, Result};
+use datumsync_connector::{At, Error, Kind, Result};
 use datumsync_engine::{
     ChangeEntry, Check, Control, Engine, Event, RejectedRow, Report, Status, SyncOptions, Verification, subscription,
 };
 use serde::Serialize;
 
 use crate::Pipeline;
-use crate::address::open_source;
+use crate::job::Purpose;
+use crate::stores::open_source;
 
 /// One full copy, transformed. It keeps no state.
 pub fn convert(pipeline: &Pipeline, control: &Control) -> Result<Report> {
-    pipeline.engine(control)?.convert()
+    pipeline.run(Purpose::Convert, control, |engine, _| engine.convert())
 }
 
 /// Converts, and lists the rejected rows in a file as JSON Lines.
@@ -36,20 +37,17 @@ pub fn convert_listing_rejects(pipeline: &Pipeline, list: &Path, control: &Contr
 
 /// Goes through [`convert`] and writes nothing.
 pub fn check_conversion(pipeline: &Pipeline, control: &Control) -> Result<Check> {
-    pipeline.engine(control)?.check(false)
+    pipeline.run(Purpose::Convert, control, |engine, _| engine.check(false))
 }
 
 /// Goes through [`sync`] and writes nothing.
 pub fn check(pipeline: &Pipeline, control: &Control) -> Result<Check> {
-    pipeline.engine(control)?.check(true)
+    pipeline.run(Purpose::Sync, control, |engine, _| engine.check(true))
 }
 
 /// First a full copy, afterwards only the changes.
 pub fn sync(pipeline: &Pipeline, options: &SyncOptions, control: &Control) -> Result<Report> {
-    let mut engine = pipeline.engine(control)?;
-    let report = engine.sync(options)?;
-    acknowledge(&mut engine, control);
-    Ok(report)
+    pipeline.run(Purpose::Sync, control, |engine, _| engine.sync(options).inspect(|_| acknowledge(engine, control)))
 }
 
 /// The window is committed whatever happens here, so a failure costs the source some room and nothing else.
@@ -61,28 +59,33 @@ pub(crate) fn acknowledge(engine: &mut Engine, control: &Control) {
 
 /// The pending changes, which stay pending, and the tables that the next sync goes through whole.
 pub fn changes(pipeline: &Pipeline, control: &Control) -> Result<(Vec<ChangeEntry>, Vec<String>)> {
-    pipeline.open(pipeline.bare_job()?, control)?.changes()
+    pipeline.inspector(control)?.changes()
 }
 
 pub fn status(pipeline: &Pipeline, control: &Control) -> Result<Status> {
-    pipeline.open(pipeline.bare_job()?, control)?.status()
+    match pipeline.inspector(control) {
+        Err(refusal) if refusal.kind() == Kind::Parameters => {
+            let status = pipeline.open(pipeline.bare_job()?, Purpose::Sync, control)?.status()?;
+            Ok(Status { problem: Some(refusal.to_string()), ..status })
+        }
+        engine => engine?.status(),
+    }
 }
 
 pub fn rejects(pipeline: &Pipeline, control: &Control) -> Result<Vec<RejectedRow>> {
-    pipeline.open(pipeline.bare_job()?, control)?.rejects()
+    pipeline.open(pipeline.bare_job()?, Purpose::Sync, control)?.rejects()
 }
 
 /// Compares every target row with the transformed source.
 pub fn verify(pipeline: &Pipeline, control: &Control) -> Result<Verification> {
-    pipeline.engine(control)?.verify()
+    pipeline.run(Purpose::Sync, control, |engine, _| engine.verify())
 }
 
 /// Verifies, and mends what differs.
 pub fn repair(pipeline: &Pipeline, allow_mass_change: bool, control: &Control) -> Result<Verification> {
-    let mut engine = pipeline.engine(control)?;
-    let verification = engine.repair(allow_mass_change)?;
-    acknowledge(&mut engine, control);
-    Ok(verification)
+    pipeline.run(Purpose::Sync, control, |engine, _| {
+        engine.repair(allow_mass_change).inspect(|_| acknowledge(engine, control))
+    })
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -94,7 +97,7 @@ pub struct Deployment {
 
 /// Installs capture in the source and subscribes. Repeatable.
 pub fn deploy(pipeline: &Pipeline) -> Result<Deployment> {
-    let mut source = open_source(&pipeline.source)?;
+    let mut source = open_source(pipeline)?;
     let subscription = subscription(&pipeline.bare_job()?, source.as_mut())?;
     if !subscription.tables.is_empty() {
         source.capture()?.deploy(&subscription)?;
@@ -105,7 +108,7 @@ pub fn deploy(pipeline: &Pipeline) -> Result<Deployment> {
 
 /// What [`deploy`] would run.
 pub fn deploy_script(pipeline: &Pipeline) -> Result<String> {
-    let mut source = open_source(&pipeline.source)?;
+    let mut source = open_source(pipeline)?;
     let subscription = subscription(&pipeline.bare_job()?, source.as_mut())?;
     if subscription.tables.is_empty() {
         return Ok("-- This pipeline needs nothing in the source.\n".to_owned());
@@ -115,7 +118,7 @@ pub fn deploy_script(pipeline: &Pipeline) -> Result<String> {
 
 /// Unsubscribes the pipeline, or another `subscriber` of its source. Returns whether there was anything to remove.
 pub fn undeploy(pipeline: &Pipeline, subscriber: Option<&str>) -> Result<bool> {
-    let mut source = open_source(&pipeline.source)?;
+    let mut source = open_source(pipeline)?;
     let was_there = match source.capture() {
         Ok(capture) => capture.undeploy(subscriber.unwrap_or(&pipeline.name))?,
         Err(error) if pipeline.source.capture.is_recorded() => return Err(error),
@@ -132,5 +135,5 @@ pub fn undeploy(pipeline: &Pipeline, subscriber: Option<&str>) -> Result<bool> {
 
 /// What [`undeploy`] would run.
 pub fn undeploy_script(pipeline: &Pipeline, subscriber: Option<&str>) -> Result<String> {
-    open_source(&pipeline.source)?.capture()?.undeploy_script(subscriber.unwrap_or(&pipeline.name))
+    open_source(pipeline)?.capture()?.undeploy_script(subscriber.unwrap_or(&pipeline.name))
 }

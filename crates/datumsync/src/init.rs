@@ -4,14 +4,15 @@ use datumsync_connector::{Error, Result};
 use datumsync_engine::{Check, Control, TableCheck};
 use serde::Serialize;
 
-use crate::address::open_source;
+use crate::job::Purpose;
+use crate::stores::open_source;
 use crate::{Pipeline, TransformSettings};
 
 /// Returns `pipeline` as a commented file, with its tables, keys and operation filled in.
 pub fn init(pipeline: &Pipeline, control: &Control) -> Result<String> {
-    let survey = pipeline.engine(control)?.survey()?;
+    let survey = pipeline.run(Purpose::Sync, control, |engine, _| engine.survey())?;
     let (source, target) = (&pipeline.source, &pipeline.target);
-    let captures = match open_source(source)?.capture() {
+    let captures = match open_source(pipeline)?.capture() {
         Ok(_) => "diff (needs nothing in the source) | trigger (fastest; run `datumsync deploy`) | full",
         Err(_) => "diff (finds the changed rows) | full (copies everything each time)",
     };
@@ -22,7 +23,7 @@ pub fn init(pipeline: &Pipeline, control: &Control) -> Result<String> {
         setting("url", source.url.to_string(), "")?,
         setting("capture", source.capture, captures)?,
     ];
-    lines.extend(source.encoding.iter().map(|name| setting("encoding", name, "")).collect::<Result<Vec<_>>>()?);
+    lines.extend(given_settings([("format", &source.format), ("encoding", &source.encoding)])?);
     if !source.exclude.is_empty() {
         lines.push(setting("exclude", &source.exclude, "")?);
     }
@@ -32,9 +33,9 @@ pub fn init(pipeline: &Pipeline, control: &Control) -> Result<String> {
     }
     lines.extend(transform_lines(pipeline.transform.as_ref(), &survey)?);
     lines.extend(["\n[target]".to_owned(), setting("url", target.url.to_string(), "")?]);
-    lines.extend(target.format.iter().map(|name| setting("format", name, "")).collect::<Result<Vec<_>>>()?);
+    lines.extend(given_settings([("format", &target.format), ("encoding", &target.encoding)])?);
     lines.extend([
-        setting("mode", target.mode, "mirror | upsert (never deletes)")?,
+        setting("mode", target.mode, "mirror | upsert (never deletes) | feed (files of changes)")?,
         setting("if_exists", target.if_exists, "for a table made by other means: fail | replace | adopt")?,
         setting("on_error", target.on_error, "for a faulty row: fail | skip (reject it) | warn")?,
     ]);
@@ -56,6 +57,9 @@ fn table_lines(pipeline: &Pipeline, table: &TableCheck) -> Result<Vec<String>> {
             lines.push(setting(name, columns, "")?);
         }
     }
+    if !pipeline.default_rule.coordinates.is_empty() {
+        lines.push(setting("coordinates", &pipeline.default_rule.coordinates, "")?);
+    }
     lines.push(String::new());
     Ok(lines)
 }
@@ -73,6 +77,10 @@ fn transform_lines(settings: Option<&TransformSettings>, survey: &Check) -> Resu
         lines.push(setting(&name, value, "")?);
     }
     Ok(lines)
+}
+
+fn given_settings<const N: usize>(settings: [(&str, &Option<String>); N]) -> Result<Vec<String>> {
+    settings.into_iter().filter_map(|(name, value)| Some(setting(name, value.as_ref()?, ""))).collect()
 }
 
 fn setting(name: &str, value: impl Serialize, remark: &str) -> Result<String> {

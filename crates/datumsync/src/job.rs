@@ -5,7 +5,7 @@ use datumsync_engine::{Control, Engine, Job};
 use globset::{GlobBuilder, GlobSet};
 
 use crate::Pipeline;
-use crate::address::{open_source, open_target};
+use crate::stores::{open_source, open_target};
 use crate::transform::Authority;
 
 /// Whether a run remembers anything in its target.
@@ -59,6 +59,6 @@ impl Pipeline {
     }
 
     pub(crate) fn open(&self, job: Job, purpose: Purpose, control: &Control) -> Result<Engine> {
-        Ok(Engine::new(job, open_source(&self.source)?, open_target(self, purpose)?, control.clone()))
+        Ok(Engine::new(job, open_source(self)?, open_target(self, purpose)?, control.clone()))
     }
 }

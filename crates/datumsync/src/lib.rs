@@ -19,6 +19,7 @@ mod init;
 mod job;
 mod pipeline;
 mod points;
+mod stores;
 mod transform;
 pub mod vault;
 mod watch;
@@ -33,6 +34,7 @@ pub use datumsync_engine::{
     CaptureMethod, ChangeEntry, Check, Control, Coordinates, Event, IfExists, Mode, OnError, Recopy, RejectedRow,
     Report, Status, SyncOptions, TableRule, Verification,
 };
+pub use datumsync_files::FormatInfo;
 pub use datumsync_geodesy::{Accuracy, Angles, Convention, Fit, Heights, Rejection, Role, Tolerance};
 pub use datumsync_secrets::{Provider, WipingAllocator};
 pub use datumsync_survey::{Axes, Language};
@@ -41,4 +43,5 @@ pub use fit::{FitOptions, Fitted, ReportOptions, fit};
 pub use init::init;
 pub use pipeline::{Pipeline, SourceSettings, TargetSettings, TransformSettings};
 pub use points::{Point, TransformedPoints, transform_points};
+pub use stores::formats;
 pub use watch::watch;

@@ -7,6 +7,8 @@ use datumsync_engine::{CaptureMethod, Control, Engine, Event, Report, SyncOption
 
 use crate::Pipeline;
 use crate::commands::acknowledge;
+use crate::job::Purpose;
+use crate::transform::Authority;
 
 /// How soon a stop is noticed.
 const TICK: Duration = Duration::from_millis(100);
@@ -16,6 +18,9 @@ const ACKNOWLEDGE_EVERY: Duration = Duration::from_secs(1);
 
 /// A quiet source still gets a window, which notices a damaged target.
 const LOOK_EVERY: Duration = Duration::from_secs(60);
+
+/// With a provider's 30 s to answer, a pulled token ends the watch within a minute.
+const AUTHORISE_EVERY: Duration = Duration::from_secs(30);
 
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(30);
 
@@ -27,8 +32,14 @@ pub fn watch(
     control: &Control,
     on_window: &mut dyn FnMut(&Report),
 ) -> Result<Report> {
-    let mut watcher = Watcher { engine: pipeline.engine(control)?, control, acknowledged: Instant::now() };
-    let looks_unasked = pipeline.source.capture != CaptureMethod::Full;
+    pipeline.run(Purpose::Sync, control, |engine, authority| {
+        let now = Instant::now();
+        follow(Watcher { pipeline, engine, authority, control, acknowledged: now, authorised: now }, options, on_window)
+    })
+}
+
+fn follow(mut watcher: Watcher, options: &SyncOptions, on_window: &mut dyn FnMut(&Report)) -> Result<Report> {
+    let control = watcher.control;
     let mut options = options.clone();
     let mut total = Report::default();
     let mut back_off = TICK;
@@ -39,7 +50,7 @@ pub fn watch(
             total = report;
             options = SyncOptions::default();
             back_off = TICK;
-            watcher.wait_for_change(looks_unasked)
+            watcher.wait_for_change()
         });
         match outcome {
             Ok(()) => {}
@@ -47,41 +58,61 @@ pub fn watch(
             Err(error) if error.kind().is_passing() => {
                 let seconds = back_off.as_secs_f64();
                 control.notify(Event::Warning(&format!("{}; trying again in {seconds:.1} s", error.message())));
-                watcher.pause(back_off);
+                watcher.pause(back_off)?;
                 back_off = LONGEST_BACK_OFF.min(2 * back_off);
             }
             Err(error) => return Err(error),
         }
     }
-    acknowledge(&mut watcher.engine, control);
+    acknowledge(watcher.engine, control);
     Ok(total)
 }
 
 struct Watcher<'a> {
-    engine: Engine,
+    pipeline: &'a Pipeline,
+    engine: &'a mut Engine,
+    authority: &'a Authority,
     control: &'a Control,
     acknowledged: Instant,
+    authorised: Instant,
 }
 
 impl Watcher<'_> {
-    fn wait_for_change(&mut self, looks_unasked: bool) -> Result<()> {
+    fn wait_for_change(&mut self) -> Result<()> {
         let started = Instant::now();
         loop {
-            if self.acknowledged.elapsed() >= ACKNOWLEDGE_EVERY {
-                acknowledge(&mut self.engine, self.control);
-                self.acknowledged = Instant::now();
-            }
-            let is_due = looks_unasked && started.elapsed() >= LOOK_EVERY;
+            self.keep_up()?;
+            let is_due = self.pipeline.source.capture != CaptureMethod::Full && started.elapsed() >= LOOK_EVERY;
             if is_due || self.control.is_stopped() || self.engine.wait(TICK)? {
                 return Ok(());
             }
         }
     }
 
-    fn pause(&self, time: Duration) {
+    fn pause(&mut self, time: Duration) -> Result<()> {
         let end = Instant::now() + time;
         while Instant::now() < end && !self.control.is_stopped() {
             std::thread::sleep(TICK);
+            self.stay_authorised()?;
         }
+        Ok(())
+    }
+
+    fn keep_up(&mut self) -> Result<()> {
+        if self.acknowledged.elapsed() >= ACKNOWLEDGE_EVERY {
+            acknowledge(self.engine, self.control);
+            self.acknowledged = Instant::now();
+        }
+        self.stay_authorised()
+    }
+
+    fn stay_authorised(&mut self) -> Result<()> {
+        if let Some(settings) =
+            self.pipeline.transform.as_ref().filter(|_| self.authorised.elapsed() >= AUTHORISE_EVERY)
+        {
+            self.authorised = Instant::now();
+            self.authority.renew(settings, &self.pipeline.name)?;
+        }
+        Ok(())
     }
 }

@@ -5,8 +5,10 @@ use std::collections::HashMap;
 use datumsync_connector::wkb::{self, Run};
 use datumsync_connector::{Batch, ColumnType, Key, Result, Sink, Target, Value};
 
+use crate::cast::uuid;
 use crate::diff::{KEYS_PER_PIECE, Sorter};
 use crate::plan::TablePlan;
+use crate::spelling::{Moment, Number, parse_time};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Verdict {
@@ -37,8 +39,8 @@ impl<'a> Comparison<'a> {
         self.expect(keys)?;
         let table = &self.plan.target;
         let mut tolerances = vec![0.0; table.columns.len()];
-        for (index, reprojection) in &self.plan.geometries {
-            tolerances[*index] = reprojection.as_ref().map_or(0.0, |reprojection| reprojection.tolerance());
+        for (index, reprojection) in self.plan.reprojections() {
+            tolerances[index] = reprojection.tolerance();
         }
         let rows: HashMap<&Key, usize> = keys.iter().zip(0..).collect();
         let ours = batch.cells()?;
@@ -103,10 +105,36 @@ impl Leftovers {
 fn same_value(kind: &ColumnType, tolerance: f64, ours: Value, theirs: Value) -> bool {
     match (kind, ours, theirs) {
         _ if ours == theirs => true,
-        (_, Value::Real(a), Value::Real(b)) => a.is_nan() && b.is_nan(),
+        (ColumnType::Float32, Value::Real(a), Value::Real(b)) if a as f32 == b as f32 => true,
+        (_, Value::Real(a), Value::Real(b)) => is_near(a, b, tolerance),
         (ColumnType::Geometry(_), Value::Blob(a), Value::Blob(b)) => same_geometry(a, b, tolerance),
-        _ => false,
+        (_, Value::Null | Value::Blob(_), _) | (_, _, Value::Null | Value::Blob(_)) => false,
+        _ => same_meaning(kind, tolerance, &ours.to_string(), &theirs.to_string()).unwrap_or(false),
     }
+}
+
+/// A store with strict types spells a value its own way, whatever spelling it was given.
+fn same_meaning(kind: &ColumnType, tolerance: f64, ours: &str, theirs: &str) -> Option<bool> {
+    fn both<T: PartialEq>(texts: [&str; 2], read: impl Fn(&str) -> Option<T>) -> Option<bool> {
+        Some(read(texts[0])? == read(texts[1])?)
+    }
+    let texts = [ours, theirs];
+    match kind {
+        ColumnType::Text { .. } | ColumnType::Binary | ColumnType::Geometry(_) => None,
+        ColumnType::Any | ColumnType::Other => Some(ours == theirs),
+        ColumnType::Date | ColumnType::Timestamp { .. } => {
+            both(texts, |text| Moment::parse(text).ok().map(Moment::nanoseconds))
+        }
+        ColumnType::Time => both(texts, |text| parse_time(text).ok()),
+        ColumnType::Uuid => both(texts, |text| uuid(text).ok()),
+        ColumnType::Json => both(texts, |text| serde_json::from_str::<serde_json::Value>(text).ok()),
+        ColumnType::Float64 => Some(is_near(ours.parse().ok()?, theirs.parse().ok()?, tolerance)),
+        _ => both(texts, |text| Number::parse(text, false).ok()?.digits().map(|digits| format!("{digits:?}"))),
+    }
+}
+
+fn is_near(a: f64, b: f64, tolerance: f64) -> bool {
+    a == b || (a - b).abs() <= tolerance || (a.is_nan() && b.is_nan())
 }
 
 /// Byte order aside. Equal offsets mean that the runs are nested alike.
@@ -120,10 +148,7 @@ fn same_geometry(ours: &[u8], theirs: &[u8], tolerance: f64) -> bool {
     };
     let same_run = |(a, b): (&Run, &Run)| {
         let same_point = |(p, q): (&[u8], &[u8])| {
-            (0..a.stride() / 8).all(|ordinate| {
-                let (x, y) = (a.read(p, ordinate), b.read(q, ordinate));
-                x == y || (x - y).abs() <= tolerance || (x.is_nan() && y.is_nan())
-            })
+            (0..a.stride() / 8).all(|ordinate| is_near(a.read(p, ordinate), b.read(q, ordinate), tolerance))
         };
         (a.range(), a.shape) == (b.range(), b.shape)
             && ours[a.range()].chunks(a.stride()).zip(theirs[b.range()].chunks(b.stride())).all(same_point)

@@ -11,9 +11,9 @@ use crate::read::{LEDGER_MEMORY, Wanted, read_tables};
 use crate::rejects::{self, Reasons, Rejects};
 use crate::report::key_object;
 use crate::select::{Selection, select, subscription_of};
-use crate::strategy::Strategy;
+use crate::strategy::{Strategy, incremental};
 use crate::{
-    CaptureMethod, ChangeEntry, Check, Engine, RejectedRow, Run, Status, SyncOptions, TableCheck, TableStatus,
+    CaptureMethod, ChangeEntry, Check, Engine, Mode, RejectedRow, Run, Status, SyncOptions, TableCheck, TableStatus,
 };
 
 impl Engine {
@@ -108,7 +108,7 @@ impl Run<'_> {
             let check_table = |(table, strategy): (&TablePlan, Strategy)| {
                 let mut rejects = Rejects::new(&table.target, self.job.on_error, self.control);
                 let scanned = outlet.drain(|piece| match piece {
-                    Piece::Rows(shaped) => rejects.sift(shaped).map(drop),
+                    Piece::Rows(batch) => rejects.sift(batch).map(drop),
                     _ => Ok(()),
                 });
                 let rows = scanned.at(table.selection.place())?.census.map(|census| census.rows);
@@ -121,10 +121,13 @@ impl Run<'_> {
 
     /// Sends each change with the index of its table. Returns for each table whether its changes could be listed.
     fn list_pending(&mut self, selections: &[Selection], sink: Sink<(usize, PendingChange)>) -> Result<Vec<bool>> {
-        let strategy_of = |selection: &Selection| match selection.capture {
-            _ if !self.records.is_in_step(self.job, selection) => Strategy::Copy,
-            Some(CaptureMethod::Diff) => Strategy::Diff,
-            _ if selection.is_recorded() => Strategy::Recorded,
+        let strategy_of = |selection: &Selection| match self.records.own(self.job, selection) {
+            Some(record) if record.is_secret && selection.keeps_hashes() && self.job.hash_key.is_none() => {
+                Strategy::Copy
+            }
+            Some(record) if self.records.is_in_step(self.job, selection) && record.capture != CaptureMethod::Full => {
+                incremental(selection, record)
+            }
             _ => Strategy::Copy,
         };
         let strategies: Vec<Strategy> = selections.iter().map(strategy_of).collect();
@@ -135,7 +138,8 @@ impl Run<'_> {
             let sink = &mut |change| sink((index, change));
             match strategy {
                 Strategy::Recorded => self.source.source.capture()?.list_changes(&selection.source, sink),
-                Strategy::Diff => self.list_differences(selection, sink),
+                Strategy::Diff => self.list_differences(selection, Wanted::Changed, sink),
+                Strategy::Recent => self.list_differences(selection, Wanted::Recent, sink),
                 _ => Ok(()),
             }
             .at(selection.place())?;
@@ -143,8 +147,8 @@ impl Run<'_> {
         Ok(strategies.iter().map(|&strategy| strategy != Strategy::Copy).collect())
     }
 
-    fn list_differences(&mut self, selection: &Selection, sink: Sink<PendingChange>) -> Result<()> {
-        let reading = self.reading(selection, Wanted::Changed, Some(&mut { LEDGER_MEMORY }), &Reasons::new())?;
+    fn list_differences(&mut self, selection: &Selection, wanted: Wanted, sink: Sink<PendingChange>) -> Result<()> {
+        let reading = self.reading(selection, wanted, Some(&mut { LEDGER_MEMORY }), &Reasons::new())?;
         reading.read(self.source.source, selection, self.control, &mut |piece| {
             let changes: Vec<(Key, Op)> = match piece {
                 Piece::Rows(batch) => {
@@ -207,7 +211,7 @@ impl Run<'_> {
         let keys_only =
             datumsync_connector::Table { name: selection.target_name.clone(), ..selection.rows.keys_only() };
         let mut stored = HashSet::new();
-        if !keys.is_empty() && self.target.describe(&keys_only.name)?.is_some() {
+        if !keys.is_empty() && self.job.mode != Mode::Feed && self.target.describe(&keys_only.name)?.is_some() {
             self.target
                 .fetch(&keys_only, &keys, &mut |batch| batch.keys(&keys_only).map(|keys| stored.extend(keys)))?;
         }

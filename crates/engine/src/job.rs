@@ -1,10 +1,15 @@
 //! What the user asked for.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
-use datumsync_geodesy::Request;
+use datumsync_connector::wkb::Bounds;
+use datumsync_connector::{Error, Result};
+use datumsync_geodesy::{PointFault, Request, Transformation};
 use globset::GlobSet;
 use serde::{Deserialize, Serialize};
+
+use crate::{Interval, TypeName};
 
 #[derive(Clone, Default)]
 pub struct Job {
@@ -33,6 +38,13 @@ pub struct TableRule {
     pub target: Option<String>,
     pub key: Option<Vec<String>>,
     pub capture: Option<CaptureMethod>,
+    pub watermark: Option<String>,
+    pub overlap: Option<Interval>,
+    pub reconcile_every: Option<Interval>,
+    #[serde(default)]
+    pub types: BTreeMap<String, TypeName>,
+    #[serde(default)]
+    pub coordinates: Vec<Coordinates>,
     #[serde(default)]
     pub required: Vec<String>,
     #[serde(default)]
@@ -43,12 +55,68 @@ pub struct TableRule {
     pub allow_empty: bool,
 }
 
-#[derive(Clone, Default)]
+/// Two columns that hold a point.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Coordinates {
+    pub east: String,
+    pub north: String,
+}
+
+#[derive(Clone)]
 pub struct Transform {
     /// Without a `from`, each geometry column's declared CRS is used.
     pub request: Request,
     /// Whether `from` holds even where the source declares something else.
     pub override_crs: bool,
+    pub is_secret: bool,
+    pub confine: Confine,
+    /// Where a licence allows the parameters to be used, in the coordinates that they map from.
+    pub licensed_area: Option<Bounds>,
+}
+
+impl Transform {
+    /// Applies a transformation made from this request, within the licence. Faults come in order.
+    pub fn apply(
+        &self,
+        transformation: &Transformation,
+        east: &mut [f64],
+        north: &mut [f64],
+        height: Option<&mut [f64]>,
+    ) -> Result<Vec<PointFault>> {
+        let mut faults = if self.request.inverse { Vec::new() } else { self.unlicensed(east, north) };
+        if self.is_secret {
+            let reason = "a point lies at (0, 0), whose image would give the secret shift away";
+            let at_origin = (0..east.len()).filter(|&index| east[index] == 0.0 && north[index] == 0.0);
+            faults.splice(..0, at_origin.map(|index| PointFault { index, reason }));
+        }
+        faults.extend(self.confine.run(|| transformation.apply(east, north, height))?);
+        if self.request.inverse {
+            faults.extend(self.unlicensed(east, north));
+        }
+        faults.sort_by_key(|fault| fault.index);
+        Ok(faults)
+    }
+
+    fn unlicensed(&self, eastings: &[f64], northings: &[f64]) -> Vec<PointFault> {
+        let Some([west, south, east, north]) = self.licensed_area else { return Vec::new() };
+        let is_inside =
+            |index: usize| (west..=east).contains(&eastings[index]) && (south..=north).contains(&northings[index]);
+        let outside = (0..eastings.len()).filter(|&index| !is_inside(index));
+        outside.map(|index| PointFault { index, reason: "a point lies outside the area of the licence" }).collect()
+    }
+}
+
+/// Runs work that may derive something from secret parameters, and keeps what it leaves in memory off the disk.
+#[derive(Clone, Copy)]
+pub struct Confine(pub fn(&mut dyn FnMut()));
+
+impl Confine {
+    pub fn run<T>(self, work: impl FnOnce() -> T) -> Result<T> {
+        let (mut work, mut result) = (Some(work), None);
+        self.0(&mut || result = work.take().map(|work| work()));
+        result.ok_or_else(|| Error::system("the transformation was not run"))
+    }
 }
 
 /// Keys fingerprints and row hashes. A plain hash of a source row would give its coordinates to a short search.
@@ -61,6 +129,7 @@ pub enum CaptureMethod {
     #[default]
     Diff,
     Full,
+    Watermark,
     Trigger,
     Log,
 }
@@ -69,6 +138,10 @@ impl CaptureMethod {
     /// Whether the source itself records the changes.
     pub fn is_recorded(self) -> bool {
         matches!(self, CaptureMethod::Trigger | CaptureMethod::Log)
+    }
+
+    pub fn compares_hashes(self) -> bool {
+        matches!(self, CaptureMethod::Diff | CaptureMethod::Watermark)
     }
 }
 
@@ -85,6 +158,14 @@ pub enum Mode {
     Mirror,
     /// Never deletes.
     Upsert,
+    /// Writes each window's changes, and keeps no copy.
+    Feed,
+}
+
+impl Mode {
+    pub fn deletes(self) -> bool {
+        self != Mode::Upsert
+    }
 }
 
 /// What to do with a target table that this pipeline did not create.

@@ -4,6 +4,7 @@
 //! and target definition, `strategy` decides what this window has to do with it, `flow` reads, transforms and writes
 //! at once, and `window` commits rows and `records` together.
 
+mod cast;
 mod compare;
 mod control;
 mod diff;
@@ -19,20 +20,27 @@ mod report;
 mod reprojection;
 mod select;
 mod shape;
+mod spelling;
 mod strategy;
 mod verify;
+mod watermark;
 mod window;
 mod write;
 
 use datumsync_connector::{Access, Position, Result, Source, Target};
 
+pub use cast::TypeName;
 pub use control::{Control, Event};
-pub use job::{CaptureMethod, HashKey, IfExists, Job, Mode, OnError, Recopy, Share, SyncOptions, TableRule, Transform};
+pub use job::{
+    CaptureMethod, Confine, Coordinates, HashKey, IfExists, Job, Mode, OnError, Recopy, Share, SyncOptions, TableRule,
+    Transform,
+};
 pub use report::{
     ChangeEntry, Check, LastChange, RejectedRow, Report, Status, TableCheck, TableReport, TableStatus,
     TableVerification, Verification,
 };
 pub use select::subscription;
+pub use watermark::Interval;
 
 use read::Snapshot;
 use records::Records;

@@ -1,6 +1,6 @@
 //! What each selected table becomes in the target.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use datumsync_connector::wkb::Bounds;
@@ -8,8 +8,9 @@ use datumsync_connector::{At, ColumnType, Crs, Error, Result, Table};
 use serde_json::json;
 
 use crate::reprojection::{Operations, Reprojection};
-use crate::select::{Selection, find_columns, select};
-use crate::{Job, Run};
+use crate::select::{Selection, find_column, find_columns, select};
+use crate::shape::CoordinatePair;
+use crate::{Coordinates, Job, Run, TypeName};
 
 pub(crate) struct Plan {
     pub tables: Vec<TablePlan>,
@@ -29,9 +30,24 @@ pub(crate) struct TablePlan {
     pub target: Table,
     /// Each geometry column's index, and its transformation unless this is a plain copy.
     pub geometries: Vec<(usize, Option<Arc<Reprojection>>)>,
+    pub coordinates: Vec<CoordinatePair>,
     pub required: Vec<usize>,
+    pub is_secret: bool,
     /// Of everything that decides what a source row becomes.
     pub fingerprint: String,
+}
+
+impl TablePlan {
+    /// Each column that holds coordinates, with its transformation.
+    pub fn reprojections(&self) -> impl Iterator<Item = (usize, &Reprojection)> {
+        let geometries = self.geometries.iter().filter_map(|(index, used)| Some((*index, used.as_deref()?)));
+        geometries
+            .chain(self.coordinates.iter().flat_map(|pair| pair.columns.map(|index| (index, &*pair.reprojection))))
+    }
+
+    pub fn is_transformed(&self, column: usize) -> bool {
+        self.reprojections().any(|(index, _)| index == column)
+    }
 }
 
 impl Run<'_> {
@@ -39,22 +55,57 @@ impl Run<'_> {
     pub(crate) fn plan(&mut self, keeps_state: bool, mut operations: Operations) -> Result<Plan> {
         let selections = select(self.job, self.source.source, keeps_state)?;
         self.refuse_writing_to_the_source(&selections)?;
-        let mut geometries = Vec::new();
-        for selection in &selections {
-            let columns = selection.rows.geometry_columns().map(|(index, column)| {
-                let reprojection = self.job.transform.as_ref().map(|transform| {
-                    let extent = || extent_in(column.crs.as_ref(), &selections);
-                    self.reprojections.get(transform, column.crs.as_ref(), extent, &mut operations)
-                });
-                Ok((index, reprojection.transpose()?))
-            });
-            geometries.push(columns.collect::<Result<Vec<_>>>().at(selection.place())?);
+        let extents = extents_by_crs(&selections);
+        let mut tables = Vec::new();
+        for selection in selections {
+            let place = selection.place();
+            tables.push(self.plan_table(selection, &extents, &mut operations).at(place)?);
         }
-        let tables = selections.into_iter().zip(geometries).map(|(each, columns)| plan_table(self.job, each, columns));
-        let tables = tables.collect::<Result<Vec<_>>>()?;
         let mut plan = Plan { tables, operations, transformations: Vec::new(), notes: Vec::new() };
         self.explain(&mut plan)?;
         Ok(plan)
+    }
+
+    fn plan_table(
+        &mut self,
+        selection: Selection,
+        extents: &Extents,
+        operations: &mut Operations,
+    ) -> Result<TablePlan> {
+        let (job, rows) = (self.job, &selection.rows);
+        let is_secret = job.hash_key.is_some();
+        let mut reprojection_from = |crs: Option<&Crs>| {
+            let extent = || extents.get(&crs.cloned()).copied();
+            let get = |transform| self.reprojections.get(transform, crs, extent, operations);
+            job.transform.as_ref().map(get).transpose()
+        };
+        let geometries =
+            rows.geometry_columns().map(|(index, column)| Ok((index, reprojection_from(column.crs.as_ref())?)));
+        let geometries: Vec<_> = geometries.collect::<Result<_>>()?;
+        let mut target = Table { name: selection.target_name.clone(), ..rows.clone() };
+        let (mut coordinates, mut taken) = (Vec::new(), rows.key.clone());
+        for Coordinates { east, north } in &selection.rule.coordinates {
+            let columns = [find_column(rows, east).at("east")?, find_column(rows, north).at("north")?];
+            if let Some(reprojection) = reprojection_from(first_crs(rows))? {
+                columns.iter().try_for_each(|&index| make_room_for_ordinates(&mut target, index, &mut taken))?;
+                coordinates.push(CoordinatePair { columns, reprojection });
+            }
+        }
+        for (index, reprojection) in &geometries {
+            let ColumnType::Geometry(column) = &mut target.columns[*index].kind else { continue };
+            column.crs = match reprojection {
+                Some(reprojection) => reprojection.crs.clone(),
+                None => column.crs.as_ref().map(|crs| self.reprojections.complete(crs)),
+            };
+        }
+        target.extent.take_if(|_| job.transform.is_some());
+        if let Some(native) = target.native.as_mut().filter(|_| is_secret) {
+            native.metadata = serde_json::Value::Null;
+        }
+        let required = find_columns(rows, &selection.rule.required).at("required")?;
+        let plan =
+            TablePlan { selection, target, geometries, coordinates, required, is_secret, fingerprint: String::new() };
+        Ok(TablePlan { fingerprint: fingerprint(job, &plan), ..plan })
     }
 
     fn refuse_writing_to_the_source(&mut self, selections: &[Selection]) -> Result<()> {
@@ -70,16 +121,17 @@ impl Run<'_> {
     }
 
     fn explain(&mut self, plan: &mut Plan) -> Result<()> {
-        let used = plan.tables.iter().flat_map(|table| &table.geometries).filter_map(|(_, used)| used.as_ref());
-        for transformation in used.map(|used| &used.transformation) {
+        for transformation in
+            plan.tables.iter().flat_map(TablePlan::reprojections).map(|(_, used)| &used.transformation)
+        {
             if !plan.transformations.iter().any(|known| known == transformation.description()) {
                 plan.transformations.push(transformation.description().to_owned());
                 plan.notes.extend_from_slice(transformation.notes());
             }
         }
         if self.job.transform.is_some() && plan.transformations.is_empty() {
-            return Err(Error::data("no table has a geometry, so nothing would be transformed").with_cure(
-                "check the source and the choice of tables, or leave the transformation out for a plain copy",
+            return Err(Error::data("no table has a geometry or coordinate columns, so nothing would be transformed").with_cure(
+                "name the columns in `coordinates` (--east, --north), or leave the transformation out for a plain copy",
             ));
         }
         if self.job.tables.is_empty() {
@@ -89,25 +141,26 @@ impl Run<'_> {
     }
 }
 
-fn plan_table(
-    job: &Job,
-    selection: Selection,
-    geometries: Vec<(usize, Option<Arc<Reprojection>>)>,
-) -> Result<TablePlan> {
-    let mut target = Table { name: selection.target_name.clone(), ..selection.rows.clone() };
-    for (index, reprojection) in &geometries {
-        if let (ColumnType::Geometry(column), Some(reprojection)) = (&mut target.columns[*index].kind, reprojection) {
-            column.crs.clone_from(&reprojection.crs);
-            target.extent = None;
-        }
+/// Transformed coordinates need more digits than the source's type may have.
+fn make_room_for_ordinates(table: &mut Table, index: usize, taken: &mut Vec<usize>) -> Result<()> {
+    let column = &mut table.columns[index];
+    let kind = match column.kind {
+        _ if taken.contains(&index) => None,
+        ColumnType::Int16 | ColumnType::Int32 | ColumnType::Int64 | ColumnType::Float32 => Some(ColumnType::Float64),
+        ColumnType::Decimal { .. } => Some(ColumnType::Decimal { precision: None, scale: None }),
+        ColumnType::Text { .. } => Some(ColumnType::Text { max_chars: None }),
+        ColumnType::Float64 | ColumnType::Any => Some(column.kind.clone()),
+        _ => None,
+    };
+    let kind = kind.ok_or_else(|| {
+        Error::usage(format!("column {:?} is named twice, is part of the key, or cannot hold a number", column.name))
+            .with_cure("name other columns in `coordinates`, or in `key`")
+    })?;
+    if kind != column.kind {
+        (column.kind, column.declared) = (kind, None);
     }
-    if let (Some(native), Some(_)) = (&mut target.native, &job.hash_key) {
-        native.metadata = serde_json::Value::Null;
-    }
-    let required = find_columns(&target, &selection.rule.required).at("required").at(selection.place())?;
-    let mut plan = TablePlan { selection, target, geometries, required, fingerprint: String::new() };
-    plan.fingerprint = fingerprint(job, &plan);
-    Ok(plan)
+    taken.push(index);
+    Ok(())
 }
 
 /// Settings left at their default are left out, so that a new setting does not invalidate stored fingerprints.
@@ -122,22 +175,39 @@ fn fingerprint(job: &Job, plan: &TablePlan) -> String {
     for (name, list) in [("key", &key), ("drop", &rule.drop), ("required", &rule.required)] {
         list.iter().for_each(|column| add(name, column.as_bytes()));
     }
-    for ((_, column), (_, reprojection)) in plan.target.geometry_columns().zip(&plan.geometries) {
+    for ((_, column), (_, reprojection)) in source.geometry_columns().zip(&plan.geometries) {
         match (reprojection, &column.crs) {
             (Some(reprojection), _) => add("transformation", &reprojection.fingerprint_inputs),
             (None, Some(Crs { authority: Some(code), .. })) => add("crs", json!(code).to_string().as_bytes()),
-            (None, Some(crs)) => add("crs", crs.wkt1.as_ref().or(crs.wkt2.as_ref()).unwrap_or(&crs.name).as_bytes()),
+            (None, Some(crs)) => add(
+                "crs",
+                [&crs.wkt1, &crs.wkt2, &crs.projjson].into_iter().flatten().next().unwrap_or(&crs.name).as_bytes(),
+            ),
             (None, None) => {}
         }
+    }
+    for (name, TypeName(kind)) in &rule.types {
+        add("type", json!([name, kind]).to_string().as_bytes());
+    }
+    for (names, pair) in rule.coordinates.iter().zip(&plan.coordinates) {
+        add("coordinates", json!(names).to_string().as_bytes());
+        add("transformation", &pair.reprojection.fingerprint_inputs);
     }
     hasher.finalize().to_hex()[..32].to_owned()
 }
 
+fn first_crs(table: &Table) -> Option<&Crs> {
+    table.geometry_columns().next()?.1.crs.as_ref()
+}
+
+type Extents = HashMap<Option<Crs>, Bounds>;
+
 /// Where all the tables in one CRS lie, so that they share one operation.
-fn extent_in(crs: Option<&Crs>, selections: &[Selection]) -> Option<Bounds> {
-    let tables = selections.iter().map(|selection| &selection.source);
-    tables
-        .filter(|table| table.geometry_columns().next().is_some_and(|(_, column)| column.crs.as_ref() == crs))
-        .filter_map(|table| table.extent)
-        .reduce(|a, b| [a[0].min(b[0]), a[1].min(b[1]), a[2].max(b[2]), a[3].max(b[3])])
+fn extents_by_crs(selections: &[Selection]) -> Extents {
+    let mut extents = Extents::new();
+    for (table, own) in selections.iter().filter_map(|each| Some((&each.source, each.source.extent?))) {
+        let all = extents.entry(first_crs(table).cloned()).or_insert(own);
+        *all = [all[0].min(own[0]), all[1].min(own[1]), all[2].max(own[2]), all[3].max(own[3])];
+    }
+    extents
 }

@@ -1,7 +1,8 @@
 //! The reader's side of a window: what to take from each table of the source's snapshot.
 
-use datumsync_connector::{At, Batch, Change, Error, Key, Result, Sink, Source, Table};
+use datumsync_connector::{At, Batch, Change, Error, Key, Places, Result, Sink, Source, Table};
 
+use crate::cast::cast;
 use crate::diff::{Differ, KEY_CURE, Ledger, Scanned};
 use crate::flow::{Outlet, Piece, flow};
 use crate::guard::Census;
@@ -9,6 +10,7 @@ use crate::plan::TablePlan;
 use crate::records::hashes_section;
 use crate::rejects::Reasons;
 use crate::select::Selection;
+use crate::watermark::Tracker;
 use crate::{Control, Event, Mode, Run};
 
 /// For the row hashes of all tables together: about four million rows. The rest go to a temporary file.
@@ -43,7 +45,9 @@ pub(crate) enum Wanted {
     All,
     /// Rows whose hashes differ from the stored ones, and the keys that are gone.
     Changed,
-    /// The other rows, and the keys of those as `Piece::Pending`.
+    /// The same from the watermark on, so without the keys that are gone.
+    Recent,
+    /// The rows whose hashes are as stored, and the keys of the others as `Piece::Pending`.
     Unchanged,
     /// What the source recorded in the open window.
     Recorded,
@@ -54,6 +58,8 @@ pub(crate) struct Reading {
     differ: Option<Differ>,
     retry: Vec<Key>,
     deletes: bool,
+    watermark: Option<Tracker>,
+    rows_read: u64,
 }
 
 impl Run<'_> {
@@ -77,7 +83,18 @@ impl Run<'_> {
             let retry = retry.keys().cloned().collect();
             Differ::new(&selection.source, self.job.hash_key.clone(), ledger, last_row_id, retry)
         });
-        Ok(Reading { wanted, differ, retry: retry.keys().cloned().collect(), deletes: self.job.mode == Mode::Mirror })
+        let progress = self.records.own(self.job, selection).and_then(|record| record.watermark.as_ref());
+        let progress = progress.filter(|_| wanted == Wanted::Recent);
+        // A watermark's feed has no way to say that a row is gone.
+        let is_silent = self.job.mode == Mode::Feed && selection.watermark.is_some();
+        Ok(Reading {
+            wanted,
+            differ,
+            retry: retry.keys().cloned().collect(),
+            deletes: self.job.mode.deletes() && wanted != Wanted::Recent && !is_silent,
+            watermark: selection.watermark.map(|index| Tracker::new(&selection.source, index, progress)),
+            rows_read: 0,
+        })
     }
 }
 
@@ -121,21 +138,25 @@ impl Reading {
                 Change::Upsert(batch) => self.pass(batch, selection, control, sink),
             })?;
         } else {
-            let census = census.insert(Census::default());
-            source.scan(table, &mut |batch| {
-                census.count(table, &batch);
+            let mut counted = Census::default();
+            // A rejected row may lie anywhere below the mark.
+            let narrowing = self.watermark.as_ref().filter(|_| self.retry.is_empty());
+            let since = narrowing.map(|tracker| tracker.progress.since(&selection.rule)).transpose();
+            source.scan(&Table { since: since.at(selection.place())?.flatten(), ..table.clone() }, &mut |batch| {
+                counted.count(table, &batch);
                 self.pass(batch, selection, control, sink)
             })?;
+            census = Some(counted).filter(|_| self.wanted != Wanted::Recent);
         }
         if let Some(differ) = &mut self.differ {
             differ.finish(self.deletes, &mut |keys| match self.wanted {
                 Wanted::Changed => sink(Piece::Deleted(keys)),
                 Wanted::Unchanged => sink(Piece::Pending(keys)),
-                Wanted::All | Wanted::Recorded => Ok(()),
+                Wanted::All | Wanted::Recent | Wanted::Recorded => Ok(()),
             })?;
         }
         let differ = self.differ.filter(|_| selection.keeps_hashes());
-        sink(Piece::End(Box::new(Scanned { census, differ })))
+        sink(Piece::End(Box::new(Scanned { census, differ, watermark: self.watermark })))
     }
 
     fn pass(
@@ -147,12 +168,23 @@ impl Reading {
     ) -> Result<()> {
         control.go_on()?;
         control.notify(Event::Rows(batch.rows as u64));
+        if selection.is_keyless() && batch.places.is_none() {
+            let numbers = (self.rows_read + 1..).take(batch.rows).collect();
+            batch.places = Some(Places { file: None, unit: "row", numbers });
+        }
+        self.rows_read += batch.rows as u64;
+        if !selection.casts.is_empty() {
+            cast(&selection.typed_source(), &selection.casts, &mut batch)?;
+        }
+        if let Some(tracker) = &mut self.watermark {
+            tracker.observe(&batch)?;
+        }
         refuse_null_keys(&selection.source, &batch)?;
         let Some(differ) = &mut self.differ else { return sink(Piece::Rows(batch)) };
         let ops = differ.compare(&mut batch)?;
         let batch = match self.wanted {
             Wanted::All | Wanted::Recorded => batch,
-            Wanted::Changed => {
+            Wanted::Changed | Wanted::Recent => {
                 let changed = batch.filter(&ops.iter().map(Option::is_some).collect::<Vec<_>>())?;
                 Batch { ops: Some(ops.into_iter().flatten().collect()), ..changed }
             }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::guard::Census;
 use crate::reprojection::Operations;
 use crate::select::Selection;
+use crate::watermark::Progress;
 use crate::{CaptureMethod, Job, LastChange, Mode};
 
 /// Covers the two records below, and the hashes and rejects that belong to a table's record.
@@ -32,6 +33,8 @@ pub(crate) struct TableRecord {
     pub pipeline: String,
     pub source: String,
     pub fingerprint: String,
+    /// Whether the fingerprint and the hashes are keyed by secret parameters.
+    pub is_secret: bool,
     pub capture: CaptureMethod,
     pub mode: Mode,
     pub columns: Vec<(String, ColumnType)>,
@@ -41,6 +44,7 @@ pub(crate) struct TableRecord {
     pub census: Census,
     /// The last id given to a keyless row.
     pub last_row_id: i64,
+    pub watermark: Option<Progress>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -7,7 +7,6 @@ use datumsync_connector::{Batch, Error, Fault, Key, Result, State, Table, Value}
 use crate::records::rejects_section;
 use crate::report::key_object;
 use crate::select::Selection;
-use crate::shape::Shaped;
 use crate::{Control, Event, OnError, RejectedRow};
 
 /// Reasons by key.
@@ -37,7 +36,7 @@ pub(crate) fn save(state: &mut dyn State, selection: &Selection, old: &Reasons, 
 pub(crate) fn rejected_row(selection: &Selection, key: &Key, reason: &str) -> RejectedRow {
     RejectedRow {
         table: selection.source.name.clone(),
-        key: key_object(&selection.rows, key),
+        key: if has_own_key(&selection.rows) { key_object(&selection.rows, key) } else { Default::default() },
         reason: reason.to_owned(),
         old_version_remains: None,
     }
@@ -49,26 +48,20 @@ pub(crate) struct Rejects<'a> {
     on_error: OnError,
     control: &'a Control,
     pub reasons: Reasons,
-    rows_read: usize,
-    /// The numbers in the source of the rows last let through, which name them where there is no key.
-    row_numbers: Vec<usize>,
 }
 
 impl<'a> Rejects<'a> {
     pub fn new(table: &'a Table, on_error: OnError, control: &'a Control) -> Self {
-        Rejects { table, on_error, control, reasons: Reasons::new(), rows_read: 0, row_numbers: Vec::new() }
+        Rejects { table, on_error, control, reasons: Reasons::new() }
     }
 
     /// Returns the rows that are fit to write.
-    pub fn sift(&mut self, Shaped { mut batch, flaws }: Shaped) -> Result<Batch> {
-        self.row_numbers.clear();
-        self.row_numbers.extend(self.rows_read + 1..=self.rows_read + batch.rows);
-        self.rows_read += batch.rows;
-        let mut faults = std::mem::take(&mut batch.faults);
+    pub fn sift(&mut self, mut batch: Batch) -> Result<Batch> {
+        let (mut faults, flaws) = (std::mem::take(&mut batch.faults), std::mem::take(&mut batch.flaws));
         if self.on_error == OnError::Warn {
-            for (key, flaw) in self.keys_of(&batch, &flaws)?.iter().zip(flaws) {
-                let warning = format!("table {:?}: {}: {}", self.table.name, self.describe(key), flaw.reason);
-                self.control.notify(Event::Warning(&warning));
+            for (key, reason) in self.name_rows(&batch, flaws)? {
+                let warning = self.error(&key, reason).at(format_args!("table {:?}", self.table.name));
+                self.control.notify(Event::Warning(&warning.message()));
             }
         } else {
             faults.extend(flaws);
@@ -77,21 +70,20 @@ impl<'a> Rejects<'a> {
             return Ok(batch);
         }
         faults.sort_by_key(|fault| fault.row);
+        faults.dedup_by_key(|fault| fault.row);
         let mut keep = vec![true; batch.rows];
         faults.iter().for_each(|fault| keep[fault.row] = false);
         self.add_faults(&batch, faults)?;
-        let mut kept = keep.iter();
-        self.row_numbers.retain(|_| kept.next() == Some(&true));
         batch.filter(&keep)
     }
 
     pub fn add_faults(&mut self, batch: &Batch, faults: Vec<Fault>) -> Result<()> {
-        self.keys_of(batch, &faults)?.into_iter().zip(faults).try_for_each(|(key, fault)| self.add(key, fault.reason))
+        self.name_rows(batch, faults)?.into_iter().try_for_each(|(key, reason)| self.add(key, reason))
     }
 
     pub fn add(&mut self, key: Key, reason: String) -> Result<()> {
         if self.on_error == OnError::Fail {
-            return Err(Error::data(reason).at(self.describe(&key)).with_cure(
+            return Err(self.error(&key, reason).with_cure(
                 "correct the row in the source, or set `on_error = \"skip\"` (--on-error skip) to go on without it",
             ));
         }
@@ -99,19 +91,29 @@ impl<'a> Rejects<'a> {
         Ok(())
     }
 
-    fn keys_of(&self, batch: &Batch, faults: &[Fault]) -> Result<Vec<Key>> {
+    /// Gives each fault its row's key, and puts the row's place in its reason. A conversion without a key numbers
+    /// its rejects instead.
+    fn name_rows(&self, batch: &Batch, faults: Vec<Fault>) -> Result<Vec<(Key, String)>> {
+        if faults.is_empty() {
+            return Ok(Vec::new());
+        }
         let cells = batch.cells()?;
-        let key_of = |&Fault { row, .. }: &Fault| match self.table.key.as_slice() {
-            [] => Key::new([Value::Int(self.row_numbers[row] as i64)]),
-            columns => Key::new(columns.iter().map(|&column| cells[column].get(row))),
+        let name = |(number, Fault { row, reason }): (usize, Fault)| {
+            let key = match self.table.key.as_slice() {
+                [] => Key::new([Value::Int(number as i64)]),
+                columns => Key::new(columns.iter().map(|&column| cells[column].get(row))),
+            };
+            (key, batch.places.iter().fold(reason, |reason, places| format!("{}: {reason}", places.describe(row))))
         };
-        Ok(faults.iter().map(key_of).collect())
+        Ok((self.reasons.len()..).zip(faults).map(name).collect())
     }
 
-    fn describe(&self, key: &Key) -> String {
-        match key.values().next() {
-            Some(number) if self.table.key.is_empty() => format!("row {number}"),
-            _ => key.describe(self.table),
-        }
+    fn error(&self, key: &Key, reason: String) -> Error {
+        if has_own_key(self.table) { Error::data(reason).at(key.describe(self.table)) } else { Error::data(reason) }
     }
+}
+
+/// Whether the user knows rows by this key.
+fn has_own_key(table: &Table) -> bool {
+    !table.key.is_empty() && !table.has_surrogate_key
 }

@@ -54,7 +54,7 @@ pub struct TableReport {
 #[derive(Clone, Debug, Serialize)]
 pub struct RejectedRow {
     pub table: String,
-    /// The key's columns and values, or `row` and its number where a conversion has no key.
+    /// The key's columns and values. Without a key, the reason starts with the row's place.
     pub key: Map<String, Value>,
     pub reason: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -164,6 +164,5 @@ pub struct TableCheck {
 }
 
 pub(crate) fn key_object(table: &Table, key: &Key) -> Map<String, Value> {
-    let names = table.key_names().chain(table.key.is_empty().then_some("row"));
-    names.zip(key.values()).map(|(name, value)| (name.to_owned(), value.to_json())).collect()
+    table.key_names().zip(key.values()).map(|(name, value)| (name.to_owned(), value.to_json())).collect()
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use datumsync_connector::wkb::Bounds;
 use datumsync_connector::{At, Crs, Error, Result};
-use datumsync_geodesy::{self as geodesy, Transformation};
+use datumsync_geodesy::{self as geodesy, PointFault, Transformation};
 
 use crate::Transform;
 
@@ -14,14 +14,24 @@ pub(crate) struct Reprojection {
     /// What the target is to declare.
     pub crs: Option<Crs>,
     pub fingerprint_inputs: Vec<u8>,
+    transform: Transform,
     /// Names the pair of CRSs, for which PROJ's choice of operation is remembered.
     pair: Option<String>,
 }
 
 impl Reprojection {
+    /// Transforms points, and returns those that failed, in order.
+    pub fn apply(&self, east: &mut [f64], north: &mut [f64], height: Option<&mut [f64]>) -> Result<Vec<PointFault>> {
+        self.transform.apply(&self.transformation, east, north, height)
+    }
+
+    pub fn gives_degrees(&self) -> bool {
+        self.transformation.target_crs().is_some_and(geodesy::Crs::is_geographic)
+    }
+
     /// Ten micrometres, in the target's units.
     pub fn tolerance(&self) -> f64 {
-        if self.transformation.target_crs().is_some_and(geodesy::Crs::is_geographic) { 1e-10 } else { 1e-5 }
+        if self.gives_degrees() { 1e-10 } else { 1e-5 }
     }
 }
 
@@ -31,7 +41,10 @@ pub(crate) type Operations = BTreeMap<String, String>;
 
 /// Kept from window to window, with the tiles that each kernel has fitted.
 #[derive(Default)]
-pub(crate) struct Reprojections(HashMap<Option<Crs>, Arc<Reprojection>>);
+pub(crate) struct Reprojections {
+    by_declared: HashMap<Option<Crs>, Arc<Reprojection>>,
+    completed: HashMap<Crs, Crs>,
+}
 
 impl Reprojections {
     pub fn get(
@@ -41,15 +54,29 @@ impl Reprojections {
         extent: impl FnOnce() -> Option<Bounds>,
         operations: &mut Operations,
     ) -> Result<Arc<Reprojection>> {
-        let found = match self.0.get(&declared.cloned()) {
+        let found = match self.by_declared.get(&declared.cloned()) {
             Some(found) => found.clone(),
-            None => Arc::new(build(transform, declared, extent(), operations)?),
+            None => Arc::new(transform.confine.run(|| build(transform, declared, extent(), operations))??),
         };
         if let (Some(pair), Some(operation)) = (&found.pair, found.transformation.operation()) {
             operations.insert(pair.clone(), operation.to_owned());
         }
-        self.0.insert(declared.cloned(), found.clone());
+        self.by_declared.insert(declared.cloned(), found.clone());
         Ok(found)
+    }
+
+    /// A CRS that is copied as it is, in every spelling that a target may need. One that PROJ cannot read is left.
+    pub fn complete(&mut self, crs: &Crs) -> Crs {
+        let complete = || match parse(crs) {
+            Ok(parsed) => Crs {
+                wkt1: crs.wkt1.clone().or_else(|| parsed.wkt1().filter(|_| crs.wkt2.is_none())),
+                wkt2: crs.wkt2.clone().or_else(|| (crs.wkt1.is_none()).then(|| parsed.wkt2())),
+                projjson: crs.projjson.clone().or_else(|| parsed.projjson()),
+                ..crs.clone()
+            },
+            Err(_) => crs.clone(),
+        };
+        self.completed.entry(crs.clone()).or_insert_with(complete).clone()
     }
 }
 
@@ -86,8 +113,11 @@ fn build(
         request.operation = Some(operation.clone());
     }
     let transformation = Transformation::new(&request)?;
+    // A grid that only the secret document defines is itself secret.
+    let is_public = |crs: &&geodesy::Crs| !transform.is_secret || request.to.is_some() || crs.authority().is_some();
     Ok(Reprojection {
-        crs: transformation.target_crs().map(declare),
+        crs: transformation.target_crs().filter(is_public).map(declare),
+        transform: transform.clone(),
         fingerprint_inputs: transformation.fingerprint_inputs(),
         transformation,
         pair,
@@ -102,7 +132,8 @@ fn label(crs: &geodesy::Crs) -> String {
 fn parse(crs: &Crs) -> Result<geodesy::Crs> {
     let code = crs.authority.as_ref().map(|(authority, code)| format!("{authority}:{code}"));
     let by_code = code.and_then(|code| geodesy::Crs::parse(&code).ok());
-    let by_text = crs.wkt2.as_ref().or(crs.wkt1.as_ref()).map(|text| geodesy::Crs::parse(text));
+    let by_text =
+        crs.wkt2.as_ref().or(crs.wkt1.as_ref()).or(crs.projjson.as_ref()).map(|text| geodesy::Crs::parse(text));
     match (by_code, by_text) {
         (Some(coded), Some(Ok(written))) if !coded.same_grid(&written) => Ok(written),
         (Some(coded), _) => Ok(coded),
@@ -114,5 +145,6 @@ fn parse(crs: &Crs) -> Result<geodesy::Crs> {
 }
 
 fn declare(crs: &geodesy::Crs) -> Crs {
-    Crs { name: crs.name().to_owned(), authority: crs.authority(), wkt1: crs.wkt1(), wkt2: Some(crs.wkt2()) }
+    let (name, authority) = (crs.name().to_owned(), crs.authority());
+    Crs { name, authority, wkt1: crs.wkt1(), wkt2: Some(crs.wkt2()), projjson: crs.projjson() }
 }

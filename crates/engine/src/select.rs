@@ -5,15 +5,18 @@ use std::collections::HashSet;
 use datumsync_connector::{At, Column, ColumnType, Error, Result, Source, Subscription, Table, suggest};
 
 use crate::read::Snapshot;
-use crate::{CaptureMethod, Job, TableRule};
+use crate::{CaptureMethod, Interval, Job, TableRule, TypeName};
 
 pub(crate) struct Selection {
     pub rule: TableRule,
     pub target_name: String,
     /// What is read from the source.
     pub source: Table,
-    /// What leaves the reader: the same, after an id of our own where a sync has no key.
+    /// What leaves the reader: the same with its `types`, after an id of our own where a sync has no key.
     pub rows: Table,
+    /// Indexes into `source`.
+    pub casts: Vec<usize>,
+    pub watermark: Option<usize>,
     /// None in a conversion, which keeps no state.
     pub capture: Option<CaptureMethod>,
     /// Whether only the user vouches for the key.
@@ -31,7 +34,13 @@ impl Selection {
 
     /// Keyless rows need their hashes under any capture, to find their ids again.
     pub fn keeps_hashes(&self) -> bool {
-        self.capture.is_some_and(|capture| capture == CaptureMethod::Diff || self.is_keyless())
+        self.capture.is_some_and(|capture| capture.compares_hashes() || self.is_keyless())
+    }
+
+    /// `rows` without the id of our own.
+    pub fn typed_source(&self) -> Table {
+        let columns = self.rows.columns[usize::from(self.rows.has_surrogate_key)..].to_vec();
+        Table { columns, key: self.source.key.clone(), ..Table::default() }
     }
 
     pub fn is_named(&self, name: &str) -> bool {
@@ -109,6 +118,18 @@ fn apply_rule(rule: TableRule, mut table: Table, capture: Option<CaptureMethod>)
     }
     let source = without_columns(table, &dropped);
     let mut rows = source.clone();
+    let mut casts = Vec::new();
+    for (name, TypeName(kind)) in &rule.types {
+        let index = find_column(&source, name).at("types")?;
+        let is_recorded_key = source.key.contains(&index) && capture.is_some_and(CaptureMethod::is_recorded);
+        if is_recorded_key || matches!(source.columns[index].kind, ColumnType::Geometry(_)) {
+            let cause = format!("{name:?} is a geometry, or a key that the source records, and keeps its type");
+            return Err(Error::usage(cause).with_cure("take it out of `types`"));
+        }
+        rows.columns[index] = Column { kind: kind.clone(), declared: None, ..source.columns[index].clone() };
+        casts.push(index);
+    }
+    let watermark = find_watermark(&rule, &source, capture)?;
     if capture.is_some() && source.key.is_empty() {
         rows.columns.insert(0, Column::row_id(source.unused_name("fid")));
         rows.key = vec![0];
@@ -117,7 +138,23 @@ fn apply_rule(rule: TableRule, mut table: Table, capture: Option<CaptureMethod>)
     // A source records keys, so it has nothing to record of a table without one.
     let capture = capture.map(|own| if own.is_recorded() && source.key.is_empty() { CaptureMethod::Diff } else { own });
     let target_name = rule.target.clone().unwrap_or_else(|| source.name.clone());
-    Ok(Selection { rule, target_name, source, rows, capture, key_is_declared })
+    Ok(Selection { rule, target_name, source, rows, casts, watermark, capture, key_is_declared })
+}
+
+fn find_watermark(rule: &TableRule, table: &Table, capture: Option<CaptureMethod>) -> Result<Option<usize>> {
+    if matches!(rule.reconcile_every, Some(Interval::Number(_))) {
+        return Err(
+            Error::usage("`reconcile_every` has no unit").with_cure("write a time such as \"24h\", or \"never\"")
+        );
+    }
+    match (&rule.watermark, capture) {
+        (Some(name), Some(CaptureMethod::Watermark)) => find_column(table, name).map(Some).at("watermark"),
+        (None, Some(CaptureMethod::Watermark)) => Err(Error::usage("it has no `watermark`")
+            .with_cure("under [[tables]], name a column that grows with each change, or set `capture = \"diff\"`")),
+        (Some(_), Some(other)) => Err(Error::usage(format!("it has a `watermark`, but its capture is {other}"))
+            .with_cure("set `capture = \"watermark\"`, or remove the watermark")),
+        _ => Ok(None),
+    }
 }
 
 fn without_columns(mut table: Table, dropped: &[usize]) -> Table {
@@ -127,16 +164,18 @@ fn without_columns(mut table: Table, dropped: &[usize]) -> Table {
     table
 }
 
+pub(crate) fn find_column(table: &Table, name: &str) -> Result<usize> {
+    table.column_index(name).ok_or_else(|| {
+        let known: Vec<_> = table.columns.iter().map(|column| &column.name).collect();
+        Error::usage(format!("there is no column {name:?}")).with_cure(suggest(name, &known))
+    })
+}
+
 pub(crate) fn find_columns(table: &Table, names: &[String]) -> Result<Vec<usize>> {
-    let mut indexes = Vec::new();
-    for name in names {
-        let index = table.column_index(name).ok_or_else(|| {
-            let known: Vec<_> = table.columns.iter().map(|column| &column.name).collect();
-            Error::usage(format!("there is no column {name:?}")).with_cure(suggest(name, &known))
-        })?;
-        if !indexes.contains(&index) {
-            indexes.push(index);
-        }
-    }
-    Ok(indexes)
+    let mut seen = HashSet::new();
+    names
+        .iter()
+        .map(|name| find_column(table, name))
+        .filter(|found| found.iter().all(|&index| seen.insert(index)))
+        .collect()
 }

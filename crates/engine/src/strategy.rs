@@ -15,6 +15,8 @@ pub(crate) enum Strategy {
     Mend,
     /// Compare every row with its stored hash.
     Diff,
+    /// The same, from the watermark on.
+    Recent,
     /// Apply what the source recorded.
     Recorded,
     Idle,
@@ -25,7 +27,7 @@ impl Strategy {
         match self {
             Strategy::Copy => "full copy",
             Strategy::Mend => "compare and mend",
-            Strategy::Diff | Strategy::Recorded | Strategy::Idle => "changes only",
+            Strategy::Diff | Strategy::Recent | Strategy::Recorded | Strategy::Idle => "changes only",
         }
     }
 }
@@ -115,7 +117,7 @@ impl Run<'_> {
             _ => return self.choose_for_foreign(selection),
         };
         let keeps_rows = self.job.mode == Mode::Upsert;
-        let keeps_definition = self.job.if_exists == IfExists::Adopt;
+        let keeps_definition = self.job.if_exists == IfExists::Adopt && self.job.mode != Mode::Feed;
         let whole = if keeps_rows || keeps_definition { Strategy::Mend } else { Strategy::Copy };
         match break_with(record, plan, keeps_rows) {
             Some(cause) if !is_recopy => return Err(Error::needs_recopy(cause)),
@@ -127,8 +129,8 @@ impl Run<'_> {
             _ if is_recopy => return Ok(whole),
             _ => {}
         }
-        if record.rows > 0 && self.target.is_empty(&plan.target.name)? {
-            notes.push(format!("{} was emptied in the target, so it is copied afresh", selection.place()));
+        if record.rows > 0 && self.job.mode != Mode::Feed && self.target.is_empty(&plan.target.name)? {
+            notes.push(format!("{} was emptied or replaced in the target, so it is copied afresh", selection.place()));
             return Ok(whole);
         }
         let has_all_columns = plan.target.columns.iter().all(|column| stored.column_index(&column.name).is_some());
@@ -138,15 +140,18 @@ impl Run<'_> {
             || options.repair.contains(&selection.target_name);
         Ok(match selection.capture {
             Some(CaptureMethod::Full) => whole,
-            _ if needs_mending => Strategy::Mend,
-            Some(CaptureMethod::Diff) => Strategy::Diff,
-            _ => Strategy::Recorded,
+            _ if !needs_mending => incremental(selection, record),
+            _ if self.job.mode != Mode::Feed => Strategy::Mend,
+            // A feed cannot be read back, but the hashes say what it has been told.
+            _ if record.capture.compares_hashes() && selection.keeps_hashes() => Strategy::Diff,
+            _ => return Err(feed_has_a_gap()),
         })
     }
 
     fn choose_for_foreign(&self, selection: &Selection) -> Result<Strategy> {
         let cure = match (self.job.if_exists, selection.capture) {
             (IfExists::Replace, _) => return Ok(Strategy::Copy),
+            (IfExists::Adopt, _) if self.job.mode == Mode::Feed => return Ok(Strategy::Copy),
             (IfExists::Adopt, _) => return Ok(Strategy::Mend),
             (IfExists::Fail, None) => "pass --overwrite to replace it, or choose another target",
             (IfExists::Fail, Some(_)) => "set `if_exists` to \"replace\" or \"adopt\", or choose another target",
@@ -172,12 +177,31 @@ impl Run<'_> {
             let has_rejects = self.records.own(self.job, selection).is_some_and(|record| record.rejected > 0);
             **strategy = match (**strategy, changes) {
                 (Strategy::Recorded, TableChanges::None) if !has_rejects => Strategy::Idle,
+                (Strategy::Recorded, TableChanges::Incomplete) if self.job.mode == Mode::Feed => {
+                    return Err(feed_has_a_gap().at(selection.place()));
+                }
                 (Strategy::Recorded, TableChanges::Incomplete) => Strategy::Mend,
                 (strategy, _) => strategy,
             };
         }
         Ok(Some(window.position))
     }
+}
+
+/// How the changes of a table that is in step are found.
+pub(crate) fn incremental(selection: &Selection, record: &TableRecord) -> Strategy {
+    let column = selection.watermark.map(|index| &selection.source.columns[index].name);
+    match &record.watermark {
+        _ if selection.is_recorded() => Strategy::Recorded,
+        Some(progress) if Some(&progress.column) == column && !progress.needs_reconciling(&selection.rule) => {
+            Strategy::Recent
+        }
+        _ => Strategy::Diff,
+    }
+}
+
+fn feed_has_a_gap() -> Error {
+    Error::needs_recopy("its rows changed in a way that the source did not record, so the feed cannot go on from here")
 }
 
 /// As they are stored, without the CRS.

@@ -10,7 +10,6 @@ use crate::flow::{Outlet, Piece};
 use crate::plan::TablePlan;
 use crate::read::{LEDGER_MEMORY, Wanted, read_tables};
 use crate::rejects::{self, Reasons};
-use crate::shape::Shaped;
 use crate::strategy::{Strategy, column_types};
 use crate::{Engine, Job, Mode, OnError, Run, SyncOptions, TableVerification, Verification};
 
@@ -18,6 +17,10 @@ const EXAMPLES: usize = 5;
 
 impl Engine {
     pub fn verify(&mut self) -> Result<Verification> {
+        if self.job.mode == Mode::Feed {
+            return Err(Error::usage("a feed holds changes, not a copy that could be verified")
+                .with_cure("`datumsync status` shows what is pending"));
+        }
         self.look(|run| run.verify())
     }
 
@@ -105,9 +108,9 @@ fn verify_table(
     let mut comparison = Comparison::new(plan);
     comparison.expect(&excuses.pending)?;
     outlet.drain(|piece| match piece {
-        Piece::Rows(Shaped { batch, flaws }) => {
+        Piece::Rows(batch) => {
             let keys = batch.keys(table)?;
-            let flaws = flaws.iter().filter(|_| job.on_error != OnError::Warn);
+            let flaws = batch.flaws.iter().filter(|_| job.on_error != OnError::Warn);
             let unfit: HashSet<usize> = batch.faults.iter().chain(flaws).map(|fault| fault.row).collect();
             let verdicts = match is_there {
                 true => comparison.compare(target, &batch, &keys)?,

@@ -13,7 +13,7 @@ use crate::records::{PipelineRecord, Records, TableRecord, hashes_section, table
 use crate::rejects::{self, Reasons, Rejects};
 use crate::strategy::{Strategy, column_types};
 use crate::write::{self, Outcome};
-use crate::{Control, Engine, Job, LastChange, Mode, Recopy, Report, Run, SyncOptions, TableReport};
+use crate::{Control, Engine, Job, LastChange, Recopy, Report, Run, SyncOptions, TableReport};
 
 impl Engine {
     /// One full copy that keeps no state.
@@ -62,6 +62,7 @@ impl Run<'_> {
             let wanted = match strategy {
                 Strategy::Copy | Strategy::Mend => Some(Wanted::All),
                 Strategy::Diff => Some(Wanted::Changed),
+                Strategy::Recent => Some(Wanted::Recent),
                 Strategy::Recorded => Some(Wanted::Recorded),
                 Strategy::Idle => None,
             };
@@ -133,8 +134,11 @@ impl Writer<'_> {
                 return Ok(());
             }
             Strategy::Copy => write::stream(self.target, plan, WriteMode::Replace, outlet, &mut rejects)?,
-            Strategy::Mend => write::mend(self.target, plan, self.job.mode == Mode::Mirror, outlet, &mut rejects)?,
-            Strategy::Diff | Strategy::Recorded => {
+            Strategy::Mend => write::mend(self.target, plan, self.job.mode.deletes(), outlet, &mut rejects)?,
+            Strategy::Diff | Strategy::Recent | Strategy::Recorded => {
+                if self.records.own(self.job, selection).is_some_and(|record| record.columns != column_types(plan)) {
+                    self.target.adapt(&plan.target)?;
+                }
                 write::stream(self.target, plan, WriteMode::Apply, outlet, &mut rejects)?
             }
         };
@@ -179,6 +183,7 @@ impl Writer<'_> {
             pipeline: self.job.name.clone(),
             source: selection.source.name.clone(),
             fingerprint: plan.fingerprint.clone(),
+            is_secret: plan.is_secret,
             capture,
             mode: self.job.mode,
             columns: column_types(plan),
@@ -186,7 +191,11 @@ impl Writer<'_> {
             rejected: rejects.len() as u64,
             census: scanned.census.or(old.map(|old| old.census)).unwrap_or_default(),
             last_row_id: scanned.differ.as_ref().map_or(0, |differ| differ.last_row_id),
+            watermark: scanned.watermark.as_ref().map(|tracker| tracker.progress.clone()),
         };
+        if let Some(tracker) = scanned.watermark.filter(|_| strategy != Strategy::Recent) {
+            self.report.notes.extend(tracker.remarks().map(|remark| format!("{}: {remark}", selection.place())));
+        }
         if let Some(differ) = scanned.differ {
             self.is_dirty |= differ.save(state, &hashes_section(selection))?;
         }

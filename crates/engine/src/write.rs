@@ -25,8 +25,8 @@ pub(crate) fn stream(
 ) -> Result<Outcome> {
     let mut writer = target.write(&plan.target, mode)?;
     let scanned = outlet.drain(|piece| match piece {
-        Piece::Rows(shaped) => {
-            let batch = rejects.sift(shaped)?;
+        Piece::Rows(batch) => {
+            let batch = rejects.sift(batch)?;
             rejects.add_faults(&batch, writer.upsert(&batch)?)
         }
         Piece::Deleted(keys) => writer.delete(&keys),
@@ -47,8 +47,8 @@ pub(crate) fn mend(
     let mut comparison = Comparison::new(plan);
     let mut differing = Spool::default();
     let scanned = outlet.drain(|piece| {
-        let Piece::Rows(shaped) = piece else { return Ok(()) };
-        let batch = rejects.sift(shaped)?;
+        let Piece::Rows(batch) = piece else { return Ok(()) };
+        let batch = rejects.sift(batch)?;
         let verdicts = comparison.compare(target, &batch, &batch.keys(&plan.target)?)?;
         differing.push(batch.filter(&verdicts.iter().map(|&verdict| verdict != Verdict::Equal).collect::<Vec<_>>())?)
     })?;

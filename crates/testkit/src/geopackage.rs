@@ -1,7 +1,6 @@
 //! A GeoPackage as plain SQLite sees it.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use datumsync_connector::wkb;
 use rusqlite::Connection;
@@ -33,7 +32,7 @@ impl GeoPackage {
     /// A connection with the functions that a spatial index's triggers call.
     pub fn connect(&self) -> Connection {
         let db = Connection::open(&self.0).unwrap();
-        db.busy_timeout(Duration::from_secs(60)).unwrap();
+        db.pragma_update(None, "busy_timeout", 60_000).unwrap();
         db.pragma_update(None, "synchronous", "OFF").unwrap();
         let bounds =
             |call: &Context| call.get_raw(0).as_blob().ok().and_then(|blob| wkb::measure(wkb_of(blob)).ok()?.1);

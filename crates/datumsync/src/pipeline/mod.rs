@@ -12,7 +12,7 @@ use datumsync_secrets::Provider;
 use datumsync_survey::Axes;
 use serde::Deserialize;
 
-pub(crate) use parse::read_text;
+pub(crate) use parse::{read_bytes, read_text};
 
 use crate::Address;
 
@@ -42,7 +42,10 @@ pub struct SourceSettings {
     pub url: Address,
     #[serde(default)]
     pub capture: CaptureMethod,
+    /// Default: by the file's extension.
+    pub format: Option<String>,
     pub encoding: Option<String>,
+
     /// Globs of table names.
     #[serde(default)]
     pub exclude: Vec<String>,
@@ -54,6 +57,7 @@ pub struct TargetSettings {
     pub url: Address,
     /// Default: by the file's extension.
     pub format: Option<String>,
+    pub encoding: Option<String>,
     #[serde(default)]
     pub mode: Mode,
     #[serde(default)]
@@ -113,6 +117,7 @@ impl Pipeline {
             source: SourceSettings {
                 url: source,
                 capture: CaptureMethod::default(),
+                format: None,
                 encoding: None,
                 exclude: Vec::new(),
             },
@@ -122,6 +127,7 @@ impl Pipeline {
             target: TargetSettings {
                 url: target,
                 format: None,
+                encoding: None,
                 mode: Mode::default(),
                 if_exists: IfExists::default(),
                 on_error: OnError::default(),

@@ -18,6 +18,7 @@ pub(crate) use sorter::Sorter;
 
 use crate::HashKey;
 use crate::guard::Census;
+use crate::watermark::Tracker;
 
 const HASH_BYTES: usize = 16;
 
@@ -30,6 +31,7 @@ pub(crate) struct Scanned {
     /// Absent unless the whole table was read.
     pub census: Option<Census>,
     pub differ: Option<Differ>,
+    pub watermark: Option<Tracker>,
 }
 
 pub(crate) struct Differ {

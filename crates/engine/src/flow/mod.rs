@@ -13,7 +13,7 @@ pub(crate) use spool::{Spool, TEMPORARY_FILE};
 
 use crate::diff::Scanned;
 use crate::plan::TablePlan;
-use crate::shape::{Shaped, Shaper};
+use crate::shape::Shaper;
 
 /// Batches in flight. They are about half a megabyte each, or one row if that is larger.
 const DEPTH: usize = 24;
@@ -24,7 +24,7 @@ const PLACE_BYTES: usize = 4 << 20;
 /// How long a slow target may hold back a reader that blocks editors. GDAL gives up on a lock after five seconds.
 const PATIENCE: Duration = Duration::from_millis(2500);
 
-/// What a table's reader sends, in `Batch`es, and its writer receives, `Shaped`.
+/// What a table's reader sends and its writer receives.
 pub(crate) enum Piece<Rows> {
     Rows(Rows),
     Deleted(Vec<Key>),
@@ -45,11 +45,11 @@ impl<Rows> Piece<Rows> {
 }
 
 /// Rows that a transformer will deliver.
-type Promise = Receiver<Result<Shaped>>;
+type Promise = Receiver<Result<Batch>>;
 
 /// The reader's end. `None` on the channel only holds a place.
 pub(crate) struct Inlet<'a> {
-    work: Sender<(&'a TablePlan, Batch, Sender<Result<Shaped>>)>,
+    work: Sender<(&'a TablePlan, Batch, Sender<Result<Batch>>)>,
     ordered: Sender<Result<Option<Piece<Promise>>>>,
     deadline: Option<Instant>,
     spool: Spool,
@@ -92,7 +92,7 @@ pub(crate) struct Outlet(Receiver<Result<Option<Piece<Promise>>>>);
 
 impl Outlet {
     /// Hands over one table's pieces, and returns what its reader learned.
-    pub fn drain(&self, mut take: impl FnMut(Piece<Shaped>) -> Result<()>) -> Result<Scanned> {
+    pub fn drain(&self, mut take: impl FnMut(Piece<Batch>) -> Result<()>) -> Result<Scanned> {
         loop {
             match self.0.recv().map_err(|_| ended_early())?? {
                 Some(Piece::End(scanned)) => return Ok(*scanned),
@@ -110,7 +110,7 @@ pub(crate) fn flow<'a, T>(
     read: impl FnOnce(&mut Inlet<'a>) -> Result<()> + Send,
     write: impl FnOnce(&Outlet) -> Result<T>,
 ) -> Result<T> {
-    let (work, queue) = bounded::<(&TablePlan, Batch, Sender<Result<Shaped>>)>(DEPTH);
+    let (work, queue) = bounded::<(&TablePlan, Batch, Sender<Result<Batch>>)>(DEPTH);
     let (ordered, outlet) = bounded(DEPTH);
     let deadline = blocks_editors.then(|| Instant::now() + PATIENCE);
     let mut inlet = Inlet { work, ordered, deadline, spool: Spool::default(), held: VecDeque::new() };

@@ -88,7 +88,10 @@ pub fn a_declared_key_matches_rows_exactly(pairing: Pairing) {
     let rig = Rig::new(pairing, 1);
     rig.source.create("codes", "code TEXT, note TEXT", None);
     rig.source.execute("INSERT INTO codes VALUES ('a', '1'), ('A', '2'), ('a ', '3'), ('b', '4')");
-    rig.configure("", "[[tables]]\nname = 'codes'\ntarget = 'codes_2000'\nkey = ['code']");
+    rig.configure(
+        "",
+        "[[tables]]\nname = 'codes'\ntarget = 'codes_2000'\nkey = ['code']\n[[tables]]\nname = 'parcels'",
+    );
     rig.run("deploy").succeeds();
     let sync_and_compare = || {
         rig.run("sync").succeeds();

@@ -1,24 +1,16 @@
-//! Turns a batch of source rows into target rows. Coordinates are patched where they lie in the WKB.
+//! Patches coordinates where they lie in a column of WKB.
 
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, BinaryArray};
 use datumsync_connector::wkb::{self, Run};
-use datumsync_connector::{Batch, Cells, Error, Fault, Result, Value};
-use datumsync_geodesy::Transformation;
+use datumsync_connector::{Error, Fault, Result};
 
-use crate::plan::TablePlan;
+use crate::reprojection::Reprojection;
 
-/// Target rows. Those with a fault in the batch are never written; those with a flaw may be, under `warn`.
-pub(crate) struct Shaped {
-    pub batch: Batch,
-    pub flaws: Vec<Fault>,
-}
-
-/// One thread's buffers, reused from batch to batch.
 #[derive(Default)]
-pub(crate) struct Shaper {
+pub(super) struct Mover {
     /// Points without and with a height go through the kernel apart, so neither depends on its neighbours.
     points: [Points; 2],
 }
@@ -32,27 +24,12 @@ struct Points {
     height: Vec<f64>,
 }
 
-impl Shaper {
-    pub fn shape(&mut self, plan: &TablePlan, mut batch: Batch) -> Result<Shaped> {
-        for (index, reprojection) in &plan.geometries {
-            let transformation = reprojection.as_ref().map(|reprojection| &reprojection.transformation);
-            let column = self.move_column(batch.columns.remove(*index), transformation, &mut batch.faults)?;
-            batch.columns.insert(*index, column);
-        }
-        let mut flaws = Vec::new();
-        for &index in &plan.required {
-            let cells = Cells::new(&batch.columns[index])?;
-            let reason = format!("the required column {:?} is empty", plan.target.columns[index].name);
-            let blank = (0..batch.rows).filter(|&row| is_blank(cells.get(row)));
-            flaws.extend(blank.map(|row| Fault { row, reason: reason.clone() }));
-        }
-        Ok(Shaped { batch, flaws })
-    }
-
-    fn move_column(
+impl Mover {
+    /// Without a reprojection, only checks that each geometry is whole.
+    pub fn transform(
         &mut self,
         column: ArrayRef,
-        transformation: Option<&Transformation>,
+        reprojection: Option<&Reprojection>,
         faults: &mut Vec<Fault>,
     ) -> Result<ArrayRef> {
         let geometries = column.as_binary_opt::<i32>().cloned();
@@ -67,23 +44,28 @@ impl Shaper {
                 faults.push(Fault { row, reason: reason.to_owned() });
             }
         }
-        let Some(transformation) = transformation else { return Ok(column) };
+        let Some(reprojection) = reprojection else { return Ok(column) };
         // With the last other reference gone, the bytes are ours to change without a copy.
         drop(column);
         let (offsets, bytes, nulls) = geometries.into_parts();
         let mut bytes = bytes.into_vec().unwrap_or_else(|shared| shared.to_vec());
         let [flat, raised] = &mut self.points;
-        flat.transform::<false>(&mut bytes, transformation, faults);
-        raised.transform::<true>(&mut bytes, transformation, faults);
+        flat.transform::<false>(&mut bytes, reprojection, faults)?;
+        raised.transform::<true>(&mut bytes, reprojection, faults)?;
         Ok(Arc::new(BinaryArray::new(offsets, bytes.into(), nulls)))
     }
 }
 
 impl Points {
-    fn transform<const Z: bool>(&mut self, bytes: &mut [u8], transformation: &Transformation, faults: &mut Vec<Fault>) {
+    fn transform<const Z: bool>(
+        &mut self,
+        bytes: &mut [u8],
+        reprojection: &Reprojection,
+        faults: &mut Vec<Fault>,
+    ) -> Result<()> {
         let count = self.runs.iter().map(|(run, _)| run.points).sum();
         if count == 0 {
-            return;
+            return Ok(());
         }
         self.east.resize(count, 0.0);
         self.north.resize(count, 0.0);
@@ -99,7 +81,7 @@ impl Points {
                 index += 1;
             }
         }
-        let mut failed = transformation.apply(east, north, Z.then_some(&mut *height)).into_iter().peekable();
+        let mut failed = reprojection.apply(east, north, Z.then_some(&mut *height))?.into_iter().peekable();
         index = 0;
         for &(run, row) in &self.runs {
             for point in bytes[run.range()].chunks_exact_mut(run.stride()) {
@@ -115,13 +97,6 @@ impl Points {
                 while failed.next_if(|fault| fault.index < index).is_some() {}
             }
         }
-    }
-}
-
-fn is_blank(value: Value) -> bool {
-    match value {
-        Value::Null => true,
-        Value::Text(bytes) => str::from_utf8(bytes).is_ok_and(|text| text.trim().is_empty()),
-        _ => false,
+        Ok(())
     }
 }

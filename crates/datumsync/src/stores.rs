@@ -1,0 +1,138 @@
+//! From an address to its connector. This is the only place that knows them all.
+
+use std::path::Path;
+
+use datumsync_connector::{At, Error, Result, Source, Target};
+use datumsync_engine::{CaptureMethod, Mode};
+use datumsync_files::{Destination, FeedTarget, FileSource, FileTarget, Format, FormatInfo, Options, is_pattern};
+use datumsync_gdal::GdalSource;
+use datumsync_geopackage::{Flavour, SqliteSource, SqliteTarget, needs_gdal};
+
+use crate::job::Purpose;
+use crate::{Address, Pipeline};
+
+const fn database(name: &'static str, title: &'static str, extensions: &'static [&'static str]) -> FormatInfo {
+    FormatInfo { name, title, extensions, reads: true, writes: true, holds_many_tables: true }
+}
+
+const SQLITE_FORMATS: [(Flavour, FormatInfo); 2] = [
+    (Flavour::GeoPackage, database("geopackage", "GeoPackage", &["gpkg"])),
+    (Flavour::Sqlite, database("sqlite", "SQLite", &["sqlite", "sqlite3", "db", "db3"])),
+];
+
+fn file_formats() -> impl Iterator<Item = &'static dyn Format> {
+    datumsync_files::formats().iter().copied()
+}
+
+/// The formats that this build has its own code for. GDAL reads any other vector format that it knows.
+pub fn formats() -> Vec<FormatInfo> {
+    SQLITE_FORMATS.iter().map(|(_, info)| *info).chain(file_formats().map(Format::info)).collect()
+}
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Sqlite(Flavour),
+    File(&'static dyn Format),
+}
+
+impl Kind {
+    /// By a format's name or one of its extensions.
+    fn named(name: &str) -> Option<Kind> {
+        let sqlite =
+            SQLITE_FORMATS.iter().find(|(_, info)| info.answers_to(name)).map(|(flavour, _)| Kind::Sqlite(*flavour));
+        sqlite.or_else(|| file_formats().find(|format| format.info().answers_to(name)).map(Kind::File))
+    }
+
+    fn of(address: &Address, format: Option<&str>) -> Option<Kind> {
+        match (format, address) {
+            (Some(name), _) => Kind::named(name),
+            (None, Address::Path(path)) => Kind::named(&path.extension()?.to_string_lossy()),
+        }
+    }
+}
+
+pub(crate) fn open_source(pipeline: &Pipeline) -> Result<Box<dyn Source>> {
+    let settings = &pipeline.source;
+    let Address::Path(path) = &settings.url;
+    let kind = Kind::of(&settings.url, settings.format.as_deref());
+    if let (Some(name), None) = (&settings.format, kind) {
+        return Err(unknown_format(name).at("the source"));
+    }
+    if !(matches!(kind, Some(Kind::File(_))) && is_pattern(path)) {
+        path.metadata().at(format_args!("the source {}", path.display()))?;
+    }
+    Ok(match kind {
+        Some(Kind::Sqlite(_)) if !needs_gdal(path)? => Box::new(SqliteSource::open(path)?),
+        Some(Kind::File(format)) if format.info().reads => {
+            let keeps_wkt_text = pipeline.transform.is_none() && writes_plain_text(pipeline);
+            Box::new(FileSource::open(path, format, Options { encoding: settings.encoding.clone(), keeps_wkt_text })?)
+        }
+        _ => Box::new(GdalSource::open(path, settings.encoding.as_deref())?),
+    })
+}
+
+/// Whether the target's format has no geometry of its own.
+fn writes_plain_text(pipeline: &Pipeline) -> bool {
+    let is_plain =
+        |format: &dyn Format| ["csv", "tsv", "json", "jsonl", "xlsx"].iter().any(|name| format.info().answers_to(name));
+    matches!(target_kind(pipeline), Ok(Kind::File(format)) if is_plain(format))
+}
+
+/// A folder or standard output has no extension to go by. It takes a feed as JSON Lines, and a file as what it is.
+fn target_kind(pipeline: &Pipeline) -> Result<Kind> {
+    let (source, target) = (&pipeline.source, &pipeline.target);
+    let Address::Path(path) = &target.url;
+    let named = target.format.clone().or_else(|| Some(path.extension()?.to_string_lossy().into_owned()));
+    let kind = match Kind::of(&target.url, target.format.as_deref()) {
+        None if target.format.is_none() && target.mode == Mode::Feed => Kind::named("jsonl"),
+        None if named.is_none() => {
+            Kind::of(&source.url, source.format.as_deref()).filter(|kind| matches!(kind, Kind::File(_)))
+        }
+        kind => kind,
+    };
+    kind.ok_or_else(|| match named {
+        Some(name) => unknown_format(&name),
+        None => Error::usage("its name does not say its format")
+            .with_cure("add an extension, or set `format` (--target-format)"),
+    })
+}
+
+fn unknown_format(name: &str) -> Error {
+    let known: Vec<&str> = formats().iter().filter(|info| info.writes).map(|info| info.extensions[0]).collect();
+    Error::usage(format!("there is no format {name:?}")).with_cure(datumsync_connector::suggest(name, &known))
+}
+
+pub(crate) fn open_target(pipeline: &Pipeline, purpose: Purpose) -> Result<Box<dyn Target>> {
+    let settings = &pipeline.target;
+    let Address::Path(path) = &settings.url;
+    let place = format!("the target {}", path.display());
+    let options = Options { encoding: settings.encoding.clone(), ..Options::default() };
+    match (target_kind(pipeline).at(&place)?, settings.mode) {
+        (Kind::File(format), Mode::Feed) => {
+            let tells_ops = !matches!(pipeline.source.capture, CaptureMethod::Watermark | CaptureMethod::Full);
+            Ok(Box::new(FeedTarget::open(path, format, options, tells_ops)?))
+        }
+        (Kind::Sqlite(_), Mode::Feed) => Err(feed_needs_a_folder().at(place)),
+        (Kind::File(format), _) => {
+            FileTarget::open(Destination::of(path, format), format, options, purpose == Purpose::Sync)
+        }
+        (Kind::Sqlite(flavour), _) => {
+            refuse_missing_folder(path).at(place)?;
+            Ok(Box::new(SqliteTarget::open(path, flavour)?))
+        }
+    }
+}
+
+fn feed_needs_a_folder() -> Error {
+    Error::usage("a feed is a folder of files").with_cure("name a folder, with `format` csv, json, jsonl or parquet")
+}
+
+fn refuse_missing_folder(path: &Path) -> Result<()> {
+    if path == Path::new("-") {
+        return Err(Error::usage("a database cannot be written to standard output").with_cure("name a file"));
+    }
+    if path.parent().is_some_and(|folder| !folder.as_os_str().is_empty() && !folder.is_dir()) {
+        return Err(Error::system("its folder does not exist").with_cure("create the folder"));
+    }
+    Ok(())
+}

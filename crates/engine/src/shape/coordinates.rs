@@ -1,0 +1,100 @@
+//! Coordinates that stand in a pair of columns. Text stays text, with its decimal mark and its decimals.
+
+use std::sync::Arc;
+
+use datumsync_connector::{Batch, BatchBuilder, Cells, Fault, Result, Table, Value};
+use datumsync_geodesy::Crs;
+
+use super::is_blank;
+use crate::reprojection::Reprojection;
+use crate::spelling::{Misspelt, Number};
+
+/// A millimetre, and about a tenth of one.
+const LEAST_DECIMALS_IN_METRES: usize = 3;
+const LEAST_DECIMALS_IN_DEGREES: usize = 9;
+
+pub(crate) struct CoordinatePair {
+    /// East, north.
+    pub columns: [usize; 2],
+    pub reprojection: Arc<Reprojection>,
+}
+
+/// A cell's number and, if it was text, its decimals and their mark.
+#[derive(Clone, Copy)]
+pub(super) struct Ordinate {
+    pub value: f64,
+    spelling: Option<(usize, char)>,
+}
+
+impl CoordinatePair {
+    /// The row's point. A row with both cells blank has none.
+    pub(super) fn read(&self, cells: &[Cells; 2], row: usize) -> Result<Option<[Ordinate; 2]>, (usize, Misspelt)> {
+        let is_in_degrees = self.reprojection.transformation.source_crs().is_some_and(Crs::is_geographic);
+        let ordinate = |axis: usize| match cells[axis].get(row) {
+            value if is_blank(value) => Err((axis, "is empty")),
+            Value::Int(value) => Ok(Ordinate { value: value as f64, spelling: None }),
+            Value::Real(value) => Ok(Ordinate { value, spelling: None }),
+            Value::Text(text) => Number::parse(&String::from_utf8_lossy(text), is_in_degrees)
+                .map(|number| Ordinate { value: number.value(), spelling: Some((number.decimals(), number.mark)) })
+                .map_err(|why| (axis, why)),
+            Value::Null | Value::Blob(_) => Err((axis, "is not a number")),
+        };
+        if cells.iter().all(|cells| is_blank(cells.get(row))) {
+            Ok(None)
+        } else {
+            Ok(Some([ordinate(0)?, ordinate(1)?]))
+        }
+    }
+
+    pub(super) fn cells<'a>(&self, batch: &'a Batch) -> Result<[Cells<'a>; 2]> {
+        Ok([Cells::new(&batch.columns[self.columns[0]])?, Cells::new(&batch.columns[self.columns[1]])?])
+    }
+
+    pub(super) fn transform(&self, target: &Table, batch: &mut Batch) -> Result<()> {
+        let cells = self.cells(batch)?;
+        let (mut faults, mut points) = (Vec::new(), Vec::new());
+        for row in 0..batch.rows {
+            match self.read(&cells, row) {
+                Ok(point) => points.extend(point.map(|point| (row, point))),
+                Err((axis, why)) => {
+                    let name = &target.columns[self.columns[axis]].name;
+                    faults.push(Fault { row, reason: format!("the coordinate in column {name:?} {why}") });
+                }
+            }
+        }
+        let [mut east, mut north] =
+            [0, 1].map(|axis| points.iter().map(|(_, point)| point[axis].value).collect::<Vec<_>>());
+        if !points.is_empty() {
+            faults.extend(self.reprojection.apply(&mut east, &mut north, None)?.iter().map(|fault| Fault {
+                row: points[fault.index].0,
+                reason: format!("the coordinates cannot be transformed: {}", fault.reason),
+            }));
+        }
+        let least_decimals =
+            if self.reprojection.gives_degrees() { LEAST_DECIMALS_IN_DEGREES } else { LEAST_DECIMALS_IN_METRES };
+        // A whole number shows no mark of its own, and takes that of its neighbours.
+        let mut spellings = points.iter().flat_map(|(_, point)| point).filter_map(|ordinate| ordinate.spelling);
+        let usual_mark = spellings.find(|(decimals, _)| *decimals > 0).map_or('.', |(_, mark)| mark);
+        let columns = self.columns.map(|index| target.columns[index].clone()).to_vec();
+        let mut builder = BatchBuilder::new(&Table { columns, ..Table::default() });
+        for (axis, values) in [east, north].iter().enumerate() {
+            let mut moved = points.iter().zip(values).peekable();
+            for row in 0..batch.rows {
+                match moved.next_if(|((at, _), _)| *at == row).map(|((_, point), value)| (point[axis].spelling, *value))
+                {
+                    None => builder.push(axis, cells[axis].get(row)),
+                    Some((None, value)) => builder.push(axis, Value::Real(value)),
+                    Some((Some((decimals, mark)), value)) => {
+                        let text = format!("{value:.0$}", decimals.max(least_decimals));
+                        let has_comma = (if decimals > 0 { mark } else { usual_mark }) == ',';
+                        builder.push(axis, Value::text(&if has_comma { text.replace('.', ",") } else { text }));
+                    }
+                }
+            }
+        }
+        drop(cells);
+        self.columns.iter().zip(builder.finish_columns()?).for_each(|(&index, column)| batch.columns[index] = column);
+        batch.faults.extend(faults);
+        Ok(())
+    }
+}
