@@ -1,0 +1,37 @@
+//! PostgreSQL, with or without PostGIS, as a source and as a target.
+//!
+//! `client` speaks the protocol, `catalog` describes tables, and `codec` and `layout` carry their rows. `source` and
+//! `target` build on those, and `capture` finds the changed keys, by trigger or in the log.
+
+mod capture;
+mod catalog;
+mod client;
+mod codec;
+mod layout;
+mod session;
+mod source;
+mod sql;
+mod target;
+
+pub use capture::{Deploy, Recording};
+pub use client::redact;
+pub use session::Connection;
+pub use source::PostgresSource;
+pub use target::PostgresTarget;
+
+/// Holds every object of ours, in a source and in a target.
+const OWN_SCHEMA: &str = "datumsync";
+
+/// The first half of each of our advisory locks.
+const LOCK_CLASS: i32 = i32::from_be_bytes(*b"dsyn");
+
+/// Refuses what a newer version stored. `label` ends in the number of its format.
+fn check_format(label: Option<&str>, format: u32, what: &str) -> datumsync_connector::Result<()> {
+    match label.and_then(|label| label.rsplit(' ').next()?.parse::<u32>().ok()) {
+        Some(found) if found > format => {
+            let cause = format!("{what} was written by a newer datumsync (format {found}, not {format})");
+            Err(datumsync_connector::Error::data(cause).with_cure("upgrade datumsync"))
+        }
+        _ => Ok(()),
+    }
+}
