@@ -30,6 +30,12 @@ pub(crate) struct Nature {
 impl Nature {
     pub const SMOOTH: Nature = Nature { analytic: true, uses_height: false, reach: f64::INFINITY };
     pub const SPATIAL: Nature = Nature { uses_height: true, ..Nature::SMOOTH };
+
+    /// Of a step that refuses points outside a region, whose size is given in metres. Small tiles leave only a narrow
+    /// border to the exact path, but a long corridor must not need too many.
+    pub fn confined(length: f64, breadth: f64) -> Nature {
+        Nature { reach: (breadth / 14.0).max(length / 256.0).max(1.0), ..Nature::SMOOTH }
+    }
 }
 
 pub(crate) trait Step: Send + Sync {

@@ -150,14 +150,19 @@ impl Work for AllAdmitted<'_> {
 }
 
 /// The `area` of a document in the middle of a chain.
-impl Step for Area {
+pub(crate) struct Within {
+    pub area: Area,
+    pub metres_per_unit: f64,
+}
+
+impl Step for Within {
     fn run(&self, _: Direction, points: &mut [Point]) {
-        each(points, |point| if self.holds(point[0], point[1]) { Ok(point) } else { Err(OUTSIDE_DOCUMENT) });
+        each(points, |point| if self.area.holds(point[0], point[1]) { Ok(point) } else { Err(OUTSIDE_DOCUMENT) });
     }
 
     fn nature(&self) -> Nature {
-        // Small tiles leave only a narrow border to the exact path. An area in degrees gets tiles of a few kilometres.
-        Nature { reach: (self.width().min(self.height()) / 16.0).max(2048.0), ..Nature::SMOOTH }
+        let (width, height) = (self.area.width() * self.metres_per_unit, self.area.height() * self.metres_per_unit);
+        Nature::confined(width.max(height), width.min(height))
     }
 }
 

@@ -10,7 +10,7 @@ use crate::crs::{Crs, Frame, Vertical};
 use crate::document::{Body, Document};
 use crate::fit::{Fit, Remark, Role};
 use crate::grids::{Shelf, quoted};
-use crate::guard::check_extent;
+use crate::guard::{Within, check_extent};
 use crate::model::helmert::Helmert;
 use crate::model::{Model, ModelName};
 use crate::operation::Search;
@@ -130,7 +130,8 @@ impl Plan {
                     self.record_crs(reached.as_ref());
                     self.description.push_str(if index == 0 { "" } else { ", then " });
                     if let Some(area) = step.0.area {
-                        chain = chain.then(area, Forward);
+                        let metres_per_unit = start.as_ref().map_or(1.0, Crs::metres_per_unit);
+                        chain = chain.then(Within { area, metres_per_unit }, Forward);
                     }
                     chain =
                         chain.followed_by(self.document(request, step, start.as_ref(), reached.as_ref()).at(&place)?);
@@ -167,7 +168,7 @@ impl Plan {
                 }
                 chain.then(affine.clone(), Forward)
             }
-            Model::Polynomial(polynomial) => chain.then(polynomial.confined(area), Forward),
+            Model::Polynomial(polynomial) => chain.then(polynomial.confined(area)?, Forward),
             Model::Helmert(helmert) => {
                 let (source, target) = on_earth()?;
                 between(source, helmert.shift(name, source.ellipsoid, target.ellipsoid, keeps_height), target)
@@ -199,6 +200,8 @@ impl Plan {
         } else if matches!(datums, (Some(ours), Some(theirs)) if ours != theirs) {
             return Err(Error::parameters("same-datum is refused, because the two CRSs name different datums")
                 .with_cure("give parameters or control points"));
+        } else if !source.ellipsoid.matches(target.ellipsoid) && datums.0.and(datums.1).is_none() {
+            self.notes.push("the ellipsoids differ, and same-datum applies no shift between them".into());
         }
 
         // Heights belong to the datum's own ellipsoid, so both directions start from that one.

@@ -35,7 +35,7 @@ pub struct Request {
     pub degree: Option<usize>,
     /// For control points. It cannot loosen a tolerance that the document states.
     pub tolerance: Option<Tolerance>,
-    /// How many control points a run may drop as blunders, unless the document says. The default is none.
+    /// How many control points a run may drop as blunders. It cannot raise the document's number. Default: none.
     pub max_dropped: Option<usize>,
 }
 

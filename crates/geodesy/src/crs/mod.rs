@@ -222,11 +222,15 @@ fn unbound(crs: Object) -> Option<Object> {
 
 fn datum_of(crs: &Object) -> String {
     let name = crs.datum().map(|datum| datum.name().to_lowercase()).unwrap_or_default();
-    name.trim_start_matches("d_")
-        .trim_end_matches("ensemble")
-        .chars()
-        .filter(|letter| letter.is_alphanumeric())
-        .collect()
+    let name = name.trim_start_matches("d_").trim_end_matches("ensemble");
+    let name: String = name.chars().filter(|letter| letter.is_alphanumeric()).collect();
+    // Spellings from survey software that PROJ's own list of aliases lacks.
+    match name.as_str() {
+        "cgcs2000" | "chinageodeticcoordinatesystem2000" | "2000国家大地坐标系" => "china2000".to_owned(),
+        "beijing54" | "北京54" => "beijing1954".to_owned(),
+        "xian80" | "西安80" => "xian1980".to_owned(),
+        _ => name,
+    }
 }
 
 fn is_code(text: &str) -> bool {

@@ -232,7 +232,7 @@ impl Fit {
         }
         let mut fit = Fit::of(observations, request, Rejection::LeaveOneOut, from, to)?;
         fit.tolerance = observations.tolerance(request).unwrap_or(Tolerance::DEFAULT).metres();
-        let allowed = observations.max_dropped.or(request.max_dropped).unwrap_or(0);
+        let allowed = observations.max_dropped.into_iter().chain(request.max_dropped).min().unwrap_or(0);
         let dropped: Vec<&str> = fit.with_role(Role::Dropped).map(|residual| residual.name.as_str()).collect();
         if dropped.len() > allowed {
             return Err(Error::parameters(format!(

@@ -53,7 +53,13 @@ pub(super) fn solve(survey: &Survey, candidate: Candidate, used: &[usize]) -> Re
     } else {
         let hull = Hull::around(sources.iter().copied()).ok_or_else(layout::on_one_line)?;
         check_between_points(&adjustment, &hull, |at| factors(at, 0), degree)?;
-        Model::Polynomial(Polynomial { degree, origin: origin.into(), unit, coefficients: terms.into(), hull })
+        Model::Polynomial(Polynomial {
+            degree,
+            origin: origin.into(),
+            unit,
+            coefficients: terms.into(),
+            hull: Some(hull),
+        })
     };
     Ok(Solved { model, adjustment })
 }

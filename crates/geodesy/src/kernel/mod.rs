@@ -25,9 +25,6 @@ pub(crate) type Exact<'a> = &'a dyn Fn(&mut [Point]);
 const WIDEST_METRES: f64 = 524_288.0;
 const WIDEST_METRES_IN_DEGREES: f64 = 890_000.0;
 
-/// No grid reaches further, even in feet. Nonsense coordinates and NaN must not fill the table.
-const FARTHEST: f64 = 2e8;
-
 /// Tiles this many places apart share a slot.
 const SLOTS_PER_AXIS: usize = 64;
 
@@ -80,10 +77,11 @@ impl Kernel {
     #[inline(never)]
     fn find_or_fit<'k>(&self, mut slot: &'k Slot, exact: Exact, key: [f64; 2]) -> Option<&'k Tile> {
         let site = self.site(exact, key);
-        if !site.centre.iter().all(|centre| centre.abs() <= FARTHEST) {
-            return None;
-        }
         loop {
+            // Stray points must not fill the table, so a tile off the model's domain gets no entry.
+            if slot.get().is_none() && !site.centre_is_valid() {
+                return None;
+            }
             let entry = slot.get_or_init(|| Box::new(Entry { key, tile: Tile::fit(site), next: Slot::new() }));
             if entry.key == key {
                 return entry.tile.as_ref();
@@ -102,6 +100,14 @@ impl Kernel {
 mod tests {
     use super::*;
     use crate::lanes::Work;
+
+    #[test]
+    fn points_off_the_domain_leave_nothing_in_the_table() {
+        let exact = |points: &mut [Point]| crate::chain::each(points, |_| Err("outside"));
+        let (kernel, mut east, mut north) = (Kernel::new(16.0, None, 1.0), [1e3, 2e5, 3e300, f64::NAN], [5.0; 4]);
+        assert_eq!(kernel.apply(&exact, Batch { east: &mut east, north: &mut north, height: None }), [0, 1, 2, 3]);
+        assert!(kernel.slots.iter().all(|slot| slot.get().is_none()));
+    }
 
     /// The integration tests reach only the instructions of the machine that runs them.
     #[test]

@@ -13,6 +13,9 @@ use crate::lanes::{Block, LANES, Lanes, Portable};
 /// Heights beyond this many metres, up or down, take the exact path.
 pub(super) const HIGHEST: f64 = 9000.0;
 
+/// No grid reaches further, even in feet.
+const FARTHEST: f64 = 2e8;
+
 /// The error in metres allowed at the check points. The rest of the promised micrometre covers the places between them.
 const ALLOWED: f64 = 0.35e-6;
 const ALLOWED_WITH_HEIGHT: f64 = 0.6e-6;
@@ -65,6 +68,10 @@ fn check_points() -> impl Iterator<Item = [f64; 2]> {
 }
 
 impl Site<'_> {
+    pub fn centre_is_valid(&self) -> bool {
+        self.centre.iter().all(|centre| centre.abs() <= FARTHEST) && self.sample([[0.0; 2]].into_iter(), 0.0).is_some()
+    }
+
     /// `None` if the exact path fails anywhere.
     fn sample(&self, places: impl Iterator<Item = [f64; 2]>, height: f64) -> Option<Zeroizing<Vec<[f64; 2]>>> {
         let [east, north] = self.centre;

@@ -13,7 +13,8 @@ use crate::hull::Hull;
 
 pub(crate) const DEGREES: RangeInclusive<usize> = 2..=5;
 
-/// How far outside its points a polynomial may be used, as a share of their breadth.
+/// How far outside its points a polynomial may be used, as a share of their breadth. A tile that touches
+/// the hull ends within it.
 const MARGIN: f64 = 0.15;
 
 const OUTSIDE: &str = "the point lies far outside the control points, where a polynomial is not valid";
@@ -26,7 +27,7 @@ pub(crate) struct Polynomial {
     /// For east and north, in the order of [`powers`].
     pub coefficients: Zeroizing<Vec<[f64; 2]>>,
     /// Of the control points, in source coordinates.
-    pub hull: Hull,
+    pub hull: Option<Hull>,
 }
 
 /// The powers of u and v in each term: 1, u, v, u², uv, v², u³ and so on.
@@ -64,8 +65,6 @@ impl Polynomial {
                 let corners = value.as_array()?.iter().map(|corner| numbers(corner)?.try_into().ok());
                 Hull::around(corners.collect::<Option<Vec<_>>>()?)
             })?;
-        let square = Area::within(unit).samples(2).map(|[east, north]| [origin[0] + east, origin[1] + north]);
-        let hull = hull.or_else(|| Hull::around(square)).ok_or_else(|| Error::parameters("`unit` is too small"))?;
         let coefficients =
             list("east")?.iter().zip(list("north")?.iter()).map(|(&east, &north)| [east, north]).collect();
         Ok(Polynomial { degree, origin: origin.into(), unit, coefficients: Zeroizing::new(coefficients), hull })
@@ -74,7 +73,7 @@ impl Polynomial {
     pub fn write(&self) -> Value {
         let list = |axis: usize| self.coefficients.iter().map(|pair| pair[axis]).collect::<Value>();
         json!({"degree": self.degree, "origin_east": self.origin[0], "origin_north": self.origin[1], "unit": self.unit,
-            "east": list(0), "north": list(1), "hull": self.hull.corners()})
+            "east": list(0), "north": list(1), "hull": self.hull.as_ref().map(Hull::corners)})
     }
 
     /// For east and for north: the value, and its slopes along u and v.
@@ -112,19 +111,24 @@ impl Polynomial {
         None
     }
 
-    /// The step, which refuses points far outside the hull. `area` is the author's own statement, and replaces the hull.
-    pub fn confined(&self, area: Option<Area>) -> Confined {
-        let stated = area.and_then(|area| Hull::around(area.samples(2)));
-        let hull = stated.as_ref().unwrap_or(&self.hull);
-        let margin = MARGIN * hull.breadth();
-        Confined { polynomial: self.clone(), domain: hull.widened(margin), margin }
+    /// The step, which refuses points far outside the control points. If their hull is unknown, the document's `area`
+    /// stands in for it, or else the square in which u and v reach 1.
+    pub fn confined(&self, area: Option<Area>) -> Result<Confined> {
+        let [east, north] = *self.origin;
+        let area = area.unwrap_or(Area::from([east, north, east, north]).widened(self.unit));
+        let hull = self.hull.clone().or_else(|| Hull::around(area.samples(2))).ok_or_else(|| {
+            Error::parameters("the polynomial is valid nowhere").with_cure("check its `unit` and the document's `area`")
+        })?;
+        let length = Area::around(hull.corners().iter().copied()).map_or(0.0, |area| area.width().hypot(area.height()));
+        let (domain, nature) = (hull.widened(MARGIN * hull.breadth()), Nature::confined(length, hull.breadth()));
+        Ok(Confined { polynomial: self.clone(), domain, nature })
     }
 }
 
 pub(crate) struct Confined {
     polynomial: Polynomial,
     domain: Hull,
-    margin: f64,
+    nature: Nature,
 }
 
 impl Step for Confined {
@@ -141,7 +145,6 @@ impl Step for Confined {
     }
 
     fn nature(&self) -> Nature {
-        // A tile that touches the hull then ends within the margin.
-        Nature { reach: self.margin / 2.0, ..Nature::SMOOTH }
+        self.nature
     }
 }
