@@ -18,6 +18,7 @@ pub use format::{Format, FormatInfo, Options, Reader, Writer, table_name};
 pub use formats::{format_named, formats};
 pub use output::Output;
 pub use rows::Rows;
+pub use source::http::{HttpSource, extension_in, redacted};
 pub use source::{FileSource, is_pattern};
 pub use stamp::Stamp;
 pub use target::{Destination, FeedTarget, FileTarget};

@@ -1,7 +1,9 @@
 //! The formats that this crate reads and writes itself.
 
 mod csv;
-mod json;
+mod excel;
+pub mod json;
+mod parquet;
 
 use datumsync_connector::{Limitation, Native, Table};
 use serde::Serialize;
@@ -10,7 +12,16 @@ use serde::de::DeserializeOwned;
 use crate::Format;
 
 pub fn formats() -> &'static [&'static dyn Format] {
-    &[&csv::Csv::Commas, &csv::Csv::Tabs, &json::Json::Array, &json::Json::Lines, &json::Json::Features]
+    &[
+        &csv::Csv::Commas,
+        &csv::Csv::Tabs,
+        &json::Json::Array,
+        &json::Json::Lines,
+        &json::Json::Features,
+        &parquet::Parquet,
+        &excel::Excel::Xlsx,
+        &excel::Excel::Xls,
+    ]
 }
 
 /// By its name or one of its extensions, in any letter case.

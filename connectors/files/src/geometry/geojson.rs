@@ -23,6 +23,10 @@ const TYPES: [(GeometryType, &str); 7] = [
     (GeometryCollection, "GeometryCollection"),
 ];
 
+pub fn geojson_name(geometry_type: GeometryType) -> Option<&'static str> {
+    TYPES.iter().find(|(own, _)| *own == geometry_type).map(|(_, name)| *name)
+}
+
 #[derive(Deserialize)]
 struct Object<'a> {
     #[serde(rename = "type", borrow)]
@@ -146,8 +150,7 @@ struct GeoJsonWriter<'a> {
 impl GeoJsonWriter<'_> {
     fn object(&mut self, depth: usize) -> Result<(), Malformed> {
         let shape = self.wkb.head(depth)?;
-        let known = TYPES.iter().find(|(own, _)| *own == shape.geometry_type);
-        let (_, name) = known.ok_or("GeoJSON cannot hold curves or surfaces")?;
+        let name = geojson_name(shape.geometry_type).ok_or("GeoJSON cannot hold curves or surfaces")?;
         self.out.extend_from_slice(b"{\"type\":\"");
         self.out.extend_from_slice(name.as_bytes());
         if shape.geometry_type == GeometryCollection {

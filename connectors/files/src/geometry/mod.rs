@@ -6,7 +6,7 @@ mod wkt;
 use datumsync_connector::wkb::{self, GeometryType, Malformed, Shape};
 use datumsync_connector::{Crs, GeometryColumn, Presence};
 
-pub(crate) use geojson::{geojson_outline, read_geojson, write_geojson};
+pub(crate) use geojson::{geojson_name, geojson_outline, read_geojson, write_geojson};
 pub use wkt::{WktStyle, WktSurvey, read_wkt, wkt_shape, write_wkt};
 
 /// As deep as the engine goes.

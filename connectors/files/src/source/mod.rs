@@ -1,5 +1,6 @@
 //! Any format's reader as a source.
 
+pub mod http;
 mod pattern;
 mod union;
 
@@ -84,7 +85,7 @@ impl FileSource {
     }
 
     fn snapshot(&mut self) -> Result<&mut Union> {
-        self.snapshot.as_mut().ok_or_else(|| Error::system("the source is read outside a snapshot"))
+        self.snapshot.as_mut().ok_or_else(outside_snapshot)
     }
 
     fn open_all(&self, datasets: &[PathBuf]) -> Result<Union> {
@@ -169,6 +170,10 @@ impl Source for FileSource {
     fn capture(&mut self) -> Result<&mut dyn Capture> {
         Err(cannot_capture().at(self.path().display()))
     }
+}
+
+fn outside_snapshot() -> Error {
+    Error::system("the source is read outside a snapshot")
 }
 
 fn cannot_capture() -> Error {

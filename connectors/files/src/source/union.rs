@@ -3,7 +3,7 @@
 use datumsync_connector::wkb::GeometryType;
 use datumsync_connector::{At, Batch, BatchBuilder, Column, ColumnType, Error, Presence, Result, Sink, Table, Value};
 
-use crate::Reader;
+use crate::{Reader, table_name};
 
 #[derive(Default)]
 pub struct Union {
@@ -62,7 +62,10 @@ impl Union {
     pub fn describe(&mut self, name: &str) -> Result<Option<Table>> {
         let names = self.names();
         let exact = names.iter().find(|own| *own == name);
-        let Some(name) = exact.or_else(|| names.iter().find(|own| own.eq_ignore_ascii_case(name))) else {
+        // The only table of a file, such as a workbook's one sheet, also answers to the file's name.
+        let is_stem = |member: &Member| table_name(member.place.as_ref()).eq_ignore_ascii_case(name);
+        let only = || names.first().filter(|_| names.len() == 1 && self.members.iter().all(is_stem));
+        let Some(name) = exact.or_else(|| names.iter().find(|own| own.eq_ignore_ascii_case(name))).or_else(only) else {
             return Ok(None);
         };
         let mut all: Option<Table> = None;

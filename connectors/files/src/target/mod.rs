@@ -152,7 +152,7 @@ impl Site {
 }
 
 /// A table's name as one harmless step of a path.
-fn safe_name(table: &str) -> String {
+pub(crate) fn safe_name(table: &str) -> String {
     let mut name = String::new();
     for letter in table.chars() {
         if letter.is_ascii_control() || r#"/\:*?"<>|%"#.contains(letter) || (letter == '.' && name.is_empty()) {

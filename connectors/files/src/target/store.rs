@@ -180,7 +180,7 @@ fn connect(path: &Path, access: Access) -> Result<(Connection, bool)> {
         let mut flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         flags.set(OpenFlags::SQLITE_OPEN_CREATE, access == Access::Write);
         let database = Connection::open_with_flags(path, flags).map_err(sql)?;
-        database.busy_timeout(PATIENCE).map_err(sql)?;
+        database.pragma_update(None, "busy_timeout", PATIENCE.as_millis() as i64).map_err(sql)?;
         // The exclusive mode keeps the lock past the commit, until the files are in place too.
         let begin = match access {
             Access::Write => "PRAGMA page_size = 16384; BEGIN IMMEDIATE; PRAGMA locking_mode = EXCLUSIVE",

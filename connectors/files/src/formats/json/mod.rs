@@ -11,6 +11,7 @@ use std::path::Path;
 use datumsync_connector::{Limitation, Result, Table};
 use serde::{Deserialize, Serialize};
 
+use crate::text::TextFile;
 use crate::{Format, FormatInfo, Options, Output, Reader, Writer};
 
 const FAMILY: &str = "json";
@@ -70,4 +71,24 @@ impl Format for Json {
     fn create(&self, output: &Output, table: &Table, options: &Options) -> Result<Box<dyn Writer>> {
         write::create(*self, output, table, options)
     }
+}
+
+/// Visits each record of a file as one line of JSON, and returns the other members of the object around them.
+pub fn each_record(
+    path: &Path,
+    is_lines: bool,
+    options: &Options,
+    visit: &mut dyn FnMut(&str) -> Result<()>,
+) -> Result<serde_json::Value> {
+    let file = TextFile::open(path, options.encoding.as_deref())?;
+    let envelope = document::Layout::find(&file, is_lines)?.walk(&file, &mut |record, _| {
+        let members =
+            record.0.iter().map(|(name, value)| format!("{}:{value}", serde_json::Value::from(name.as_ref())));
+        visit(&format!("{{{}}}", members.collect::<Vec<_>>().join(",")).replace(['\n', '\r'], " "))
+    })?;
+    Ok(envelope
+        .others
+        .into_iter()
+        .map(|(name, json)| (name, serde_json::from_str::<serde_json::Value>(&json).unwrap_or_default()))
+        .collect())
 }

@@ -133,25 +133,29 @@ pub enum Reading {
 impl Reading {
     /// `wkb` is for reuse.
     pub fn push(&self, rows: &mut Rows, column: usize, name: &str, json: &str, wkb: &mut Vec<u8>) {
-        let result = match (self, json.as_bytes()) {
-            _ if !rows.wants(column) => Ok(()),
-            (_, [b'n', ..]) => Ok(rows.push(column, Value::Null)),
-            (Reading::Verbatim, _) => Ok(rows.push(column, Value::text(json))),
+        let text;
+        let value = match (self, json.as_bytes()) {
+            _ if !rows.wants(column) => return,
+            (_, [b'n', ..]) => Ok(Value::Null),
+            (Reading::Verbatim, _) => Ok(Value::text(json)),
             (Reading::Object, _) => {
                 wkb.clear();
-                read_geojson(json, wkb).map(|()| rows.push(column, Value::Blob(wkb)))
+                read_geojson(json, wkb).map(|()| Value::Blob(wkb))
             }
-            (Reading::Wkt(survey), _) => Ok(survey.push(rows, column, name, &string(json).unwrap_or(json.into()), wkb)),
-            (Reading::Float, _) => Ok(rows.push(column, json.parse().map_or(Value::text(json), Value::Real))),
-            (Reading::Plain, [flag @ (b't' | b'f'), ..]) => Ok(rows.push(column, Value::Int((*flag == b't').into()))),
+            (Reading::Wkt(survey), _) => {
+                return survey.push(rows, column, name, &string(json).unwrap_or(json.into()), wkb);
+            }
+            (Reading::Float, _) => Ok(json.parse().map_or(Value::text(json), Value::Real)),
+            (Reading::Plain, [flag @ (b't' | b'f'), ..]) => Ok(Value::Int((*flag == b't').into())),
             (Reading::Plain, [b'"', ..]) => {
-                string(json).map(|text| rows.push(column, Value::text(&text))).ok_or("the text holds half a character")
+                text = string(json);
+                text.as_deref().map(Value::text).ok_or("the text holds half a character")
             }
-            (Reading::Plain, _) => Ok(rows.push(column, number(json))),
+            (Reading::Plain, _) => Ok(number(json)),
         };
-        if let Err(reason) = result {
+        if let Err(reason) = value {
             rows.fault(format!("column {name:?}: {reason}"));
-            rows.push(column, Value::Null);
         }
+        rows.push(column, value.unwrap_or(Value::Null));
     }
 }

@@ -1,0 +1,172 @@
+//! Reads each sheet twice: once to learn its columns' types, once for its rows.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use datumsync_connector::{At, Batch, Column, ColumnType, Result, Sink, Table, Value};
+
+use super::cells::{Cell, Sort, Workbook};
+use crate::geometry::WktSurvey;
+use crate::header::{self, SAMPLE_ROWS};
+use crate::{Options, Reader, Rows};
+
+/// Excel keeps 15 digits of a number.
+const LONG_NUMBER: u64 = 1_000_000_000_000_000;
+
+pub struct ExcelReader {
+    workbook: Workbook,
+    keeps_wkt_text: bool,
+    sheets: BTreeMap<String, Sheet>,
+    notes: Vec<String>,
+}
+
+struct Sheet {
+    table: Table,
+    /// The header's row.
+    header: u64,
+    /// For each of the table's columns, its place in a row, and its geometries if it holds WKT.
+    columns: Vec<(usize, Option<WktSurvey>)>,
+}
+
+#[derive(Clone, Default)]
+struct Survey {
+    sorts: Vec<Sort>,
+    has_long_number: bool,
+    wkt: Option<WktSurvey>,
+}
+
+impl Survey {
+    fn add(&mut self, cell: &Cell) {
+        let Some(sort) = cell.sort().filter(|_| !cell.is_blank()) else { return };
+        if !self.sorts.contains(&sort) {
+            self.sorts.push(sort);
+        }
+        self.has_long_number |= matches!(cell, Cell::Integer(number) if number.unsigned_abs() >= LONG_NUMBER);
+        if let Some(wkt) = &mut self.wkt {
+            wkt.add(&cell.text());
+        }
+    }
+
+    fn kind(&self) -> ColumnType {
+        let only = |allowed: &[Sort]| self.sorts.iter().all(|sort| allowed.contains(sort));
+        match self.sorts.as_slice() {
+            [] => ColumnType::Text { max_chars: None },
+            [Sort::Integer] => ColumnType::Int64,
+            [Sort::Boolean] => ColumnType::Boolean,
+            [Sort::Date] => ColumnType::Date,
+            [Sort::Time] => ColumnType::Time,
+            _ if only(&[Sort::Integer, Sort::Float]) => ColumnType::Float64,
+            _ if only(&[Sort::Date, Sort::Timestamp]) => ColumnType::Timestamp { zoned: false },
+            _ if only(&[Sort::Integer, Sort::Float, Sort::Text]) && !only(&[Sort::Text]) => ColumnType::Any,
+            _ => ColumnType::Text { max_chars: None },
+        }
+    }
+}
+
+impl ExcelReader {
+    pub fn open(path: &Path, options: &Options) -> Result<ExcelReader> {
+        let workbook = Workbook::open(path)?;
+        Ok(ExcelReader { workbook, keeps_wkt_text: options.keeps_wkt_text, sheets: BTreeMap::new(), notes: Vec::new() })
+    }
+
+    fn survey(&mut self, name: &str) -> Result<Sheet> {
+        let (mut sample, mut numbers) = (Vec::<Vec<String>>::new(), Vec::new());
+        self.workbook.each_row(name, &mut |number, cells| {
+            sample.push(cells.iter().map(|cell| cell.text().into_owned()).collect());
+            numbers.push(number);
+            Ok(sample.len() < SAMPLE_ROWS)
+        })?;
+        let index = header::find(&sample)?;
+        let (headings, data, header) = (&sample[index], &sample[index + 1..], numbers[index]);
+        let start = |(place, heading): (usize, &String)| {
+            let cells = data.iter().filter_map(|row| Some(row.get(place)?.as_str()));
+            let holds_wkt = !self.keeps_wkt_text && header::holds_wkt(heading.trim(), cells);
+            Survey { wkt: holds_wkt.then(WktSurvey::default), ..Survey::default() }
+        };
+        let (mut surveys, mut rows): (Vec<Survey>, _) = (headings.iter().enumerate().map(start).collect(), 0);
+        self.workbook.each_row(name, &mut |number, cells| {
+            if number > header {
+                rows += 1;
+                surveys.resize(surveys.len().max(cells.len()), Survey::default());
+                surveys.iter_mut().zip(cells).for_each(|(survey, cell)| survey.add(cell));
+            }
+            Ok(true)
+        })?;
+
+        let table = Table { name: name.to_owned(), estimated_rows: Some(rows), ..Table::default() };
+        let mut sheet = Sheet { table, header, columns: Vec::new() };
+        for (place, (column, survey)) in header::names(headings, surveys.len())?.iter().zip(surveys).enumerate() {
+            if survey.sorts.is_empty() && headings.get(place).is_none_or(|heading| header::is_blank(heading)) {
+                continue;
+            }
+            if survey.has_long_number {
+                self.notes.push(format!(
+                    "{column:?} in {name:?} has numbers of over 15 digits, which Excel rounds; store ids as text"
+                ));
+            }
+            sheet
+                .table
+                .columns
+                .push(survey.wkt.as_ref().map_or_else(|| Column::new(column, survey.kind()), |wkt| wkt.column(column)));
+            sheet.columns.push((place, survey.wkt));
+        }
+        if index > 0 {
+            self.notes
+                .push(format!("row {header} of {name:?} is read as the header, and the rows above it are not copied"));
+        }
+        Ok(sheet)
+    }
+}
+
+impl Reader for ExcelReader {
+    fn tables(&mut self) -> Result<Vec<String>> {
+        let mut names = Vec::new();
+        for name in self.workbook.sheets() {
+            let keep = &mut |_, _: &[Cell]| {
+                names.push(name.clone());
+                Ok(false)
+            };
+            self.workbook.each_row(&name, keep).at(format_args!("sheet {name:?}"))?;
+        }
+        Ok(names)
+    }
+
+    fn describe(&mut self, name: &str) -> Result<Table> {
+        if !self.sheets.contains_key(name) {
+            let sheet = self.survey(name).at(format_args!("sheet {name:?}"))?;
+            self.sheets.insert(name.to_owned(), sheet);
+        }
+        Ok(self.sheets[name].table.clone())
+    }
+
+    fn scan(&mut self, table: &Table, sink: Sink<Batch>) -> Result<()> {
+        let own = self.describe(&table.name)?;
+        let sheet = &self.sheets[&table.name];
+        let (mut rows, mut wkb) = (Rows::new(&own, table, "row", sink)?, Vec::new());
+        self.workbook.each_row(&table.name, &mut |number, cells| {
+            if number <= sheet.header {
+                return Ok(true);
+            }
+            for (index, ((place, wkt), column)) in sheet.columns.iter().zip(&own.columns).enumerate() {
+                match (cells.get(*place).unwrap_or(&Cell::Empty), &column.kind, wkt) {
+                    (Cell::Empty, ..) => rows.push(index, Value::Null),
+                    (cell, _, Some(wkt)) => wkt.push(&mut rows, index, &column.name, &cell.text(), &mut wkb),
+                    (cell, ColumnType::Text { .. }, _) => rows.push(index, Value::text(&cell.text())),
+                    (cell, ColumnType::Any, _) => rows.push(index, cell.value()),
+                    (cell, ..) if cell.is_blank() => rows.push(index, Value::Null),
+                    (Cell::Integer(number), ColumnType::Float64, _) => rows.push(index, Value::Real(*number as f64)),
+                    (Cell::Text(Sort::Date, date), ColumnType::Timestamp { .. }, _) => {
+                        rows.push(index, Value::text(&format!("{date}T00:00:00")));
+                    }
+                    (cell, ..) => rows.push(index, cell.value()),
+                }
+            }
+            rows.end_row(number).map(|()| true)
+        })?;
+        rows.finish()
+    }
+
+    fn notes(&mut self) -> Result<Vec<String>> {
+        Ok(self.notes.clone())
+    }
+}
