@@ -57,7 +57,7 @@ pub enum Command {
     Init {
         #[command(flatten)]
         job: JobFlags,
-        /// How changes are found: diff, full or trigger
+        /// How changes are found: diff, full, trigger or log
         #[arg(long, value_name = "METHOD", value_parser = choice::<CaptureMethod>, default_value = "diff")]
         capture: CaptureMethod,
     },
@@ -169,6 +169,12 @@ pub struct JobFlags {
     /// The encoding of the source's text, where its format does not say
     #[arg(long, value_name = "NAME")]
     encoding: Option<String>,
+        /// The source database's schema
+    #[arg(long, value_name = "NAME")]
+    schema: Option<String>,
+    /// The target database's schema
+    #[arg(long, value_name = "NAME")]
+    target_schema: Option<String>,
     /// The source's format, where its name does not say
     #[arg(long, value_name = "FORMAT")]
     format: Option<String>,
@@ -201,6 +207,8 @@ impl JobFlags {
         pipeline.default_rule = rule;
         pipeline.source.encoding.clone_from(&self.encoding);
         pipeline.source.exclude.clone_from(&self.exclude);
+                pipeline.source.schema.clone_from(&self.schema);
+        pipeline.target.schema.clone_from(&self.target_schema);
         pipeline.source.format.clone_from(&self.format);
         pipeline.target.encoding.clone_from(&self.target_encoding);
         pipeline.target.format.clone_from(&self.target_format);

@@ -10,6 +10,7 @@ use serde::Deserialize;
 #[serde(try_from = "String")]
 pub enum Address {
     Path(PathBuf),
+    Postgres(String),
 }
 
 impl TryFrom<String> for Address {
@@ -17,7 +18,8 @@ impl TryFrom<String> for Address {
 
     fn try_from(text: String) -> Result<Self, String> {
         match text.split_once("://") {
-            Some((scheme, _)) => Err(format!("addresses that start with {scheme}:// are not supported; give a path")),
+            Some(("postgresql" | "postgres", _)) => Ok(Address::Postgres(text)),
+            Some((scheme, _)) => Err(format!("{scheme}:// is not supported; give a path or a postgresql:// address")),
             None if text.is_empty() => Err("the address is empty".to_owned()),
             None => Ok(Address::Path(text.into())),
         }
@@ -28,6 +30,7 @@ impl fmt::Display for Address {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Address::Path(path) => path.display().fmt(out),
+            Address::Postgres(url) => datumsync_postgres::redact(url).fmt(out),
         }
     }
 }
@@ -41,6 +44,7 @@ impl Address {
         match self {
             _ if self.is_standard_output() => {}
             Address::Path(path) => *path = folder.join(&path),
+            Address::Postgres(_) => {}
         }
     }
 
@@ -48,6 +52,11 @@ impl Address {
     pub(crate) fn stem(&self) -> String {
         match self {
             Address::Path(path) => path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
+            Address::Postgres(_) => {
+                let shown = self.to_string();
+                let database = shown.split('?').next().and_then(|url| url.splitn(4, '/').nth(3));
+                database.filter(|name| !name.is_empty()).unwrap_or("postgresql").to_owned()
+            }
         }
     }
 }

@@ -6,15 +6,18 @@ use serde::Serialize;
 
 use crate::job::Purpose;
 use crate::stores::open_source;
-use crate::{Pipeline, TransformSettings};
+use crate::{Address, Pipeline, TransformSettings};
 
 /// Returns `pipeline` as a commented file, with its tables, keys and operation filled in.
 pub fn init(pipeline: &Pipeline, control: &Control) -> Result<String> {
     let survey = pipeline.run(Purpose::Sync, control, |engine, _| engine.survey())?;
     let (source, target) = (&pipeline.source, &pipeline.target);
     let captures = match open_source(pipeline)?.capture() {
-        Ok(_) => "diff (needs nothing in the source) | trigger (fastest; run `datumsync deploy`) | full",
-        Err(_) => "diff (finds the changed rows) | full (copies everything each time)",
+        Ok(_) if matches!(source.url, Address::Postgres(_)) => {
+            "diff (needs nothing in the source) | trigger | log (both after `datumsync deploy`) | watermark | full"
+        }
+        Ok(_) => "diff (needs nothing in the source) | trigger (fastest; run `datumsync deploy`) | watermark | full",
+        Err(_) => "diff (finds the changed rows) | watermark | full (copies everything each time)",
     };
     let mut lines = vec![
         "# Paths are relative to this file. Next: `datumsync check FILE`, then `datumsync sync FILE`.".to_owned(),
@@ -23,7 +26,11 @@ pub fn init(pipeline: &Pipeline, control: &Control) -> Result<String> {
         setting("url", source.url.to_string(), "")?,
         setting("capture", source.capture, captures)?,
     ];
-    lines.extend(given_settings([("format", &source.format), ("encoding", &source.encoding)])?);
+    lines.extend(given_settings([
+        ("schema", &source.schema),
+        ("format", &source.format),
+        ("encoding", &source.encoding),
+    ])?);
     if !source.exclude.is_empty() {
         lines.push(setting("exclude", &source.exclude, "")?);
     }
@@ -33,7 +40,11 @@ pub fn init(pipeline: &Pipeline, control: &Control) -> Result<String> {
     }
     lines.extend(transform_lines(pipeline.transform.as_ref(), &survey)?);
     lines.extend(["\n[target]".to_owned(), setting("url", target.url.to_string(), "")?]);
-    lines.extend(given_settings([("format", &target.format), ("encoding", &target.encoding)])?);
+    lines.extend(given_settings([
+        ("schema", &target.schema),
+        ("format", &target.format),
+        ("encoding", &target.encoding),
+    ])?);
     lines.extend([
         setting("mode", target.mode, "mirror | upsert (never deletes) | feed (files of changes)")?,
         setting("if_exists", target.if_exists, "for a table made by other means: fail | replace | adopt")?,

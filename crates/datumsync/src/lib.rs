@@ -41,7 +41,7 @@ pub use datumsync_survey::{Axes, Language};
 pub use demo::{DemoStep, demo};
 pub use fit::{FitOptions, Fitted, ReportOptions, fit};
 pub use init::init;
-pub use pipeline::{Pipeline, SourceSettings, TargetSettings, TransformSettings};
+pub use pipeline::{DeploySettings, Password, Pipeline, SourceSettings, TargetSettings, TransformSettings};
 pub use points::{Point, TransformedPoints, transform_points};
 pub use stores::formats;
 pub use watch::watch;

@@ -8,8 +8,10 @@ use datumsync_files::{Destination, FeedTarget, FileSource, FileTarget, Format, F
 use datumsync_gdal::GdalSource;
 use datumsync_geopackage::{Flavour, SqliteSource, SqliteTarget, needs_gdal};
 
+use datumsync_postgres::{Connection, Deploy, PostgresSource, PostgresTarget, Recording};
+
 use crate::job::Purpose;
-use crate::{Address, Pipeline};
+use crate::{Address, Password, Pipeline, SourceSettings};
 
 const fn database(name: &'static str, title: &'static str, extensions: &'static [&'static str]) -> FormatInfo {
     FormatInfo { name, title, extensions, reads: true, writes: true, holds_many_tables: true }
@@ -47,13 +49,20 @@ impl Kind {
         match (format, address) {
             (Some(name), _) => Kind::named(name),
             (None, Address::Path(path)) => Kind::named(&path.extension()?.to_string_lossy()),
+            (None, Address::Postgres(_)) => None,
         }
     }
 }
 
 pub(crate) fn open_source(pipeline: &Pipeline) -> Result<Box<dyn Source>> {
     let settings = &pipeline.source;
-    let Address::Path(path) = &settings.url;
+    let path = match &settings.url {
+        Address::Path(path) => path,
+        Address::Postgres(url) => return open_postgres_source(url, pipeline),
+    };
+    if settings.capture == CaptureMethod::Log {
+        return Err(Error::usage("a file has no log to capture").with_cure("set `capture` to trigger or diff"));
+    }
     let kind = Kind::of(&settings.url, settings.format.as_deref());
     if let (Some(name), None) = (&settings.format, kind) {
         return Err(unknown_format(name).at("the source"));
@@ -71,17 +80,44 @@ pub(crate) fn open_source(pipeline: &Pipeline) -> Result<Box<dyn Source>> {
     })
 }
 
+fn open_postgres_source(url: &str, pipeline: &Pipeline) -> Result<Box<dyn Source>> {
+    let SourceSettings { schema, password, deploy, capture, .. } = &pipeline.source;
+    let methods: Vec<_> = pipeline.tables.iter().filter_map(|table| table.capture).chain([*capture]).collect();
+    let recording = match [CaptureMethod::Trigger, CaptureMethod::Log].map(|method| methods.contains(&method)) {
+        [true, true] => {
+            return Err(Error::usage("it mixes capture by trigger and by log")
+                .with_cure("choose one")
+                .at("the pipeline"));
+        }
+        [_, true] => Recording::Log,
+        [_, false] => Recording::Trigger,
+    };
+    let deploy = Deploy {
+        admin_url: deploy.admin_url.clone(),
+        admin_password: reveal(&deploy.admin_password),
+        publisher: deploy.publisher.clone(),
+        publisher_password: reveal(&deploy.publisher_password),
+    };
+    let connection = Connection { url: url.to_owned(), schema: schema.clone(), password: reveal(password) };
+    Ok(Box::new(PostgresSource::open(&connection, recording, &deploy)?))
+}
+
+fn reveal(password: &Option<Password>) -> Option<String> {
+    password.as_ref().map(|password| password.0.clone())
+}
+
 /// Whether the target's format has no geometry of its own.
 fn writes_plain_text(pipeline: &Pipeline) -> bool {
     let is_plain =
         |format: &dyn Format| ["csv", "tsv", "json", "jsonl", "xlsx"].iter().any(|name| format.info().answers_to(name));
-    matches!(target_kind(pipeline), Ok(Kind::File(format)) if is_plain(format))
+    let Address::Path(path) = &pipeline.target.url else { return false };
+    matches!(target_kind(pipeline, path), Ok(Kind::File(format)) if is_plain(format))
 }
 
 /// A folder or standard output has no extension to go by. It takes a feed as JSON Lines, and a file as what it is.
-fn target_kind(pipeline: &Pipeline) -> Result<Kind> {
+fn target_kind(pipeline: &Pipeline, path: &Path) -> Result<Kind> {
     let (source, target) = (&pipeline.source, &pipeline.target);
-    let Address::Path(path) = &target.url;
+
     let named = target.format.clone().or_else(|| Some(path.extension()?.to_string_lossy().into_owned()));
     let kind = match Kind::of(&target.url, target.format.as_deref()) {
         None if target.format.is_none() && target.mode == Mode::Feed => Kind::named("jsonl"),
@@ -104,10 +140,17 @@ fn unknown_format(name: &str) -> Error {
 
 pub(crate) fn open_target(pipeline: &Pipeline, purpose: Purpose) -> Result<Box<dyn Target>> {
     let settings = &pipeline.target;
-    let Address::Path(path) = &settings.url;
+    let path = match &settings.url {
+        Address::Path(path) => path,
+        Address::Postgres(_) if settings.mode == Mode::Feed => return Err(feed_needs_a_folder()),
+        Address::Postgres(url) => {
+            let (schema, password) = (settings.schema.clone(), reveal(&settings.password));
+            return Ok(Box::new(PostgresTarget::open(&Connection { url: url.clone(), schema, password })?));
+        }
+    };
     let place = format!("the target {}", path.display());
     let options = Options { encoding: settings.encoding.clone(), ..Options::default() };
-    match (target_kind(pipeline).at(&place)?, settings.mode) {
+    match (target_kind(pipeline, path).at(&place)?, settings.mode) {
         (Kind::File(format), Mode::Feed) => {
             let tells_ops = !matches!(pipeline.source.capture, CaptureMethod::Watermark | CaptureMethod::Full);
             Ok(Box::new(FeedTarget::open(path, format, options, tells_ops)?))

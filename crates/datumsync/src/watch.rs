@@ -32,40 +32,43 @@ pub fn watch(
     control: &Control,
     on_window: &mut dyn FnMut(&Report),
 ) -> Result<Report> {
-    pipeline.run(Purpose::Sync, control, |engine, authority| {
-        let now = Instant::now();
-        follow(Watcher { pipeline, engine, authority, control, acknowledged: now, authorised: now }, options, on_window)
-    })
-}
-
-fn follow(mut watcher: Watcher, options: &SyncOptions, on_window: &mut dyn FnMut(&Report)) -> Result<Report> {
-    let control = watcher.control;
     let mut options = options.clone();
     let mut total = Report::default();
     let mut back_off = TICK;
     while !control.is_stopped() {
-        let outcome = watcher.engine.sync(&options).and_then(|mut report| {
-            on_window(&report);
-            report.include(&total);
-            total = report;
-            options = SyncOptions::default();
-            back_off = TICK;
-            watcher.wait_for_change()
+        // After a passing fault everything starts afresh: the connections, and the question to the provider.
+        let outcome = pipeline.run(Purpose::Sync, control, |engine, authority| {
+            let now = Instant::now();
+            let mut watcher = Watcher { pipeline, engine, authority, control, acknowledged: now, authorised: now };
+            let outcome = watcher.follow(&mut options, &mut |mut report| {
+                on_window(&report);
+                report.include(&total);
+                (total, back_off) = (report, TICK);
+            });
+            if !outcome.as_ref().is_err_and(|error| error.kind().is_passing()) {
+                acknowledge(watcher.engine, control);
+            }
+            outcome
         });
         match outcome {
-            Ok(()) => {}
-            Err(error) if error.kind() == Kind::Interrupted => break,
             Err(error) if error.kind().is_passing() => {
                 let seconds = back_off.as_secs_f64();
                 control.notify(Event::Warning(&format!("{}; trying again in {seconds:.1} s", error.message())));
-                watcher.pause(back_off)?;
+                pause(back_off, control);
                 back_off = LONGEST_BACK_OFF.min(2 * back_off);
             }
-            Err(error) => return Err(error),
+            Err(error) if error.kind() != Kind::Interrupted => return Err(error),
+            _ => {}
         }
     }
-    acknowledge(watcher.engine, control);
     Ok(total)
+}
+
+fn pause(time: Duration, control: &Control) {
+    let end = Instant::now() + time;
+    while Instant::now() < end && !control.is_stopped() {
+        std::thread::sleep(TICK);
+    }
 }
 
 struct Watcher<'a> {
@@ -78,10 +81,19 @@ struct Watcher<'a> {
 }
 
 impl Watcher<'_> {
+    fn follow(&mut self, options: &mut SyncOptions, on_window: &mut dyn FnMut(Report)) -> Result<()> {
+        while !self.control.is_stopped() {
+            on_window(self.engine.sync(options)?);
+            *options = SyncOptions::default();
+            self.wait_for_change()?;
+        }
+        Ok(())
+    }
+
     fn wait_for_change(&mut self) -> Result<()> {
         let started = Instant::now();
         loop {
-            self.keep_up()?;
+            self.do_what_is_due()?;
             let is_due = self.pipeline.source.capture != CaptureMethod::Full && started.elapsed() >= LOOK_EVERY;
             if is_due || self.control.is_stopped() || self.engine.wait(TICK)? {
                 return Ok(());
@@ -89,26 +101,13 @@ impl Watcher<'_> {
         }
     }
 
-    fn pause(&mut self, time: Duration) -> Result<()> {
-        let end = Instant::now() + time;
-        while Instant::now() < end && !self.control.is_stopped() {
-            std::thread::sleep(TICK);
-            self.stay_authorised()?;
-        }
-        Ok(())
-    }
-
-    fn keep_up(&mut self) -> Result<()> {
+    fn do_what_is_due(&mut self) -> Result<()> {
         if self.acknowledged.elapsed() >= ACKNOWLEDGE_EVERY {
             acknowledge(self.engine, self.control);
             self.acknowledged = Instant::now();
         }
-        self.stay_authorised()
-    }
-
-    fn stay_authorised(&mut self) -> Result<()> {
-        if let Some(settings) =
-            self.pipeline.transform.as_ref().filter(|_| self.authorised.elapsed() >= AUTHORISE_EVERY)
+        if let Some(settings) = &self.pipeline.transform
+            && self.authorised.elapsed() >= AUTHORISE_EVERY
         {
             self.authorised = Instant::now();
             self.authority.renew(settings, &self.pipeline.name)?;

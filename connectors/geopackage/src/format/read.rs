@@ -1,6 +1,6 @@
 //! Reads rows into batches: all of them, or those of a set of keys.
 
-use datumsync_connector::{Batch, BatchBuilder, Column, ColumnType, Result, Sink, Table, Value};
+use datumsync_connector::{Batch, BatchBuilder, Bound, Column, ColumnType, Result, Since, Sink, Table, Value};
 
 use super::blob::Blob;
 use super::layout::{Encoding, Layout, StoredColumn};
@@ -125,12 +125,31 @@ impl<'a> Reader<'a> {
 
     pub fn scan(&self, sink: Sink<Batch>) -> Result<()> {
         let mut builder = BatchBuilder::new(self.table);
-        let mut statement = self.db.prepare(&self.select)?;
+        let mut statement = self.db.prepare(&(self.select.clone() + &self.narrowing()))?;
         let mut rows = statement.query([])?;
         while rows.advance()? {
             self.push(&rows, &mut builder)?.map_or(Ok(()), &mut *sink)?;
         }
         builder.finish()?.map_or(Ok(()), sink)
+    }
+
+    /// Leaves out rows that are surely before the watermark. Text sorts after every number, so it stays in.
+    fn narrowing(&self) -> String {
+        let Some(Since { column, bound }) = &self.table.since else { return String::new() };
+        let kind = self.table.column_index(column).map(|index| &self.table.columns[index].kind);
+        let name = quote(column);
+        match (bound, kind) {
+            (
+                Bound::Number(least),
+                Some(ColumnType::Int16 | ColumnType::Int32 | ColumnType::Int64 | ColumnType::Float64),
+            ) => {
+                format!(" WHERE {name} >= {least} OR {name} IS NULL")
+            }
+            (Bound::Number(_), _) => String::new(),
+            (Bound::Time(least), _) => {
+                format!(" WHERE coalesce(julianday({name}) >= julianday({}, 'unixepoch'), 1)", least.as_second() - 1)
+            }
+        }
     }
 
     /// Adds the current row, and returns the batch once it is full.

@@ -49,6 +49,34 @@ pub struct SourceSettings {
     /// Globs of table names.
     #[serde(default)]
     pub exclude: Vec<String>,
+    pub schema: Option<String>,
+    pub password: Option<Password>,
+    #[serde(default)]
+    pub deploy: DeploySettings,
+}
+
+/// Read only by `deploy`, `undeploy` and `check`.
+#[derive(Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DeploySettings {
+    pub admin_url: Option<String>,
+    pub admin_password: Option<Password>,
+    /// The role that owns the capture objects.
+    pub publisher: Option<String>,
+    pub publisher_password: Option<Password>,
+}
+
+/// Read from any TOML value, so that no message about its type can quote it.
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "toml::Value")]
+pub struct Password(pub String);
+
+impl TryFrom<toml::Value> for Password {
+    type Error = &'static str;
+
+    fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
+        value.as_str().map(|text| Password(text.to_owned())).ok_or("a password stands in quotes")
+    }
 }
 
 #[derive(Clone, Deserialize)]
@@ -58,6 +86,8 @@ pub struct TargetSettings {
     /// Default: by the file's extension.
     pub format: Option<String>,
     pub encoding: Option<String>,
+    pub schema: Option<String>,
+    pub password: Option<Password>,
     #[serde(default)]
     pub mode: Mode,
     #[serde(default)]
@@ -120,6 +150,9 @@ impl Pipeline {
                 format: None,
                 encoding: None,
                 exclude: Vec::new(),
+                schema: None,
+                password: None,
+                deploy: DeploySettings::default(),
             },
             tables: Vec::new(),
             default_rule: TableRule::default(),
@@ -128,6 +161,8 @@ impl Pipeline {
                 url: target,
                 format: None,
                 encoding: None,
+                schema: None,
+                password: None,
                 mode: Mode::default(),
                 if_exists: IfExists::default(),
                 on_error: OnError::default(),

@@ -1,0 +1,74 @@
+//! What a table's rule does to its columns: `required`, `drop`, `types` and `coordinates`.
+
+use datumsync_testkit::{Cell, Program, Rig, counts};
+
+use crate::{by, program};
+
+const SHIFT: &str = r#"{"model": "similarity",
+    "parameters": {"shift_east": 1000.5, "shift_north": -2000, "rotation_arcsec": 0, "scale_ppm": 0}}"#;
+
+#[test]
+fn a_blank_required_column_fails_is_skipped_or_is_warned_of() {
+    let rig = Rig::new(by("diff"), 1);
+    let tables = "[[tables]]\nname = 'parcels'\ndrop = ['NOTE']\n[[tables]]\nname = 'owners'\nrequired = ['name']";
+    rig.configure("", tables);
+    rig.assert_stops("sync", 1, &["owners", "num 2", "\"name\" is empty"]);
+    rig.configure("on_error = 'skip'", tables);
+    assert_eq!(counts(&rig.run("sync --json").json(4), "owners"), [1, 0, 0, 2]);
+    rig.configure("on_error = 'warn'", tables);
+    let warned = rig.run("sync --json");
+    assert_eq!(warned.stderr.matches("warning:").count(), 2);
+    assert_eq!(counts(&warned.json(0), "owners"), [2, 0, 0, 0]);
+    rig.source.execute("UPDATE parcels SET note = 'private'");
+    assert_eq!(counts(&rig.run("sync --json").json(0), "parcels"), [0; 4]);
+    assert!(!rig.program.shell("sqlite3 target.gpkg .dump").succeeds().contains("note"));
+}
+
+#[test]
+fn types_turn_text_into_values_and_name_what_does_not_fit() {
+    let program = program();
+    let rule = "name = 'orders'\nkey = ['id']\ntypes = { id = 'integer', amount = 'decimal(10,2)', day = 'date' }";
+    program.write(
+        "p.toml",
+        format!("name = 'p'\n[source]\nurl = 'orders.csv'\n[[tables]]\n{rule}\n[target]\nurl = 'out.sqlite'"),
+    );
+    program.write("orders.csv", "id;amount;day\n7;150,5;2024/1/5\n10;;2024年12月31日\n");
+    program.run("sync p.toml").succeeds();
+    let query = "sqlite3 out.sqlite 'SELECT quote(id), quote(amount), day FROM orders ORDER BY id'";
+    assert_eq!(program.shell(query).succeeds(), "7|'150.50'|2024-01-05\n10|NULL|2024-12-31\n");
+    program.run("verify p.toml").succeeds();
+    program.write("orders.csv", "id;amount;day\n7;150,5;2024/1/5\n10;1;03/04/2024\n");
+    program.run("sync p.toml").fails(1, &["line 3", "\"day\"", "swapped"]);
+}
+
+fn convert_points(program: &Program, text: &str) -> datumsync_testkit::Ran {
+    program.write("shift.json", SHIFT);
+    program.write("points.csv", text);
+    program.run("convert points.csv - --parameters shift.json --east Y --north X")
+}
+
+#[test]
+fn coordinate_columns_keep_their_spelling_and_blanks_stay_blank() {
+    let program = program();
+    let moved = convert_points(&program, "id,X,Y\n007,28011.2,40120.12345\n008,,\n").succeeds();
+    assert_eq!(moved, "id,X,Y\n007,26011.200,41120.62345\n008,,\n");
+    let moved = convert_points(&program, "id;X;Y\n1;28011,25;40120\n").succeeds();
+    assert_eq!(moved, "id;X;Y\n1;26011,250;41120,500\n");
+    convert_points(&program, "id,X,Y\n1,28011.2,\n").fails(1, &["line 2", "\"Y\" is empty"]);
+    convert_points(&program, "id;X;Y\n1;28,011;40,120\n").fails(1, &["line 2", "decimals or thousands"]);
+    program.run("convert points.csv out.csv --parameters shift.json").fails(1, &["--east"]);
+}
+
+#[test]
+fn coordinate_columns_move_with_the_geometry_beside_them() {
+    let rig = Rig::new(by("trigger"), 1);
+    rig.source.create("posts", "id {id}, e BIGINT, n DOUBLE PRECISION", Some(("POINT", 2435)));
+    rig.source.execute(&format!("INSERT INTO posts VALUES (1, 480005, 2550005, {})", rig.point(5.0)));
+    rig.configure("", "[[tables]]\nname = 'posts'\ncoordinates = [{ east = 'e', north = 'n' }]");
+    for command in ["deploy", "sync", "verify"] {
+        rig.run(command).succeeds();
+    }
+    let rows = rig.target.rows("posts", &["e", "n", "geom"]).unwrap();
+    let [Cell::Real(east), Cell::Real(north), Cell::Blob(geometry)] = &rows[0][..] else { panic!("{rows:?}") };
+    assert_eq!(*geometry, datumsync_testkit::point(*east, *north));
+}

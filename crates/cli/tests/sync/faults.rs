@@ -1,0 +1,131 @@
+//! What can happen to files: a full disk, a lock, damage, a restored backup.
+
+use std::fs;
+
+use datumsync_testkit::{Database, GeoPackage, Rig, counts};
+
+use crate::by;
+
+fn files(rig: &Rig) -> [GeoPackage; 2] {
+    ["source.gpkg", "target.gpkg"].map(|name| GeoPackage(rig.program.path(name)))
+}
+
+#[test]
+fn a_write_that_fails_at_any_size_is_rolled_back_and_the_next_run_completes() {
+    for capture in ["trigger", "diff"] {
+        let rig = Rig::new(by(capture), 3000);
+        let sync_within =
+            |kilobytes: u64| rig.program.shell(&format!("trap '' XFSZ; ulimit -f {kilobytes}; $DATUMSYNC sync p.toml"));
+        for kilobytes in [1, 40, 300, 700] {
+            sync_within(kilobytes).fails(1, &["target.gpkg", "disk"]);
+            let left: Vec<_> =
+                fs::read_dir(rig.program.folder()).unwrap().map(|entry| entry.unwrap().file_name()).collect();
+            assert_eq!(left.len(), 3, "{left:?}");
+        }
+        rig.sync();
+        let before = rig.contents(rig.target.as_ref());
+        rig.source.execute("UPDATE parcels SET note = hex(zeroblob(200)); DELETE FROM owners WHERE num = 2");
+        let size = fs::metadata(rig.program.path("target.gpkg")).unwrap().len() / 1024;
+        for kilobytes in [1, size / 2, size + 100] {
+            sync_within(kilobytes).fails(1, &["target.gpkg", "disk"]);
+            assert!(rig.contents(rig.target.as_ref()) == before);
+        }
+        assert_eq!(counts(&rig.sync(), "parcels"), [0, 3000, 0, 0]);
+    }
+}
+
+#[test]
+fn a_locked_file_is_named_and_a_watch_waits_it_out() {
+    std::thread::scope(|scope| {
+        for (side, name) in ["source.gpkg", "target.gpkg"].into_iter().enumerate() {
+            scope.spawn(move || {
+                let rig = Rig::synced(by("trigger"), 3);
+                rig.source.execute("DELETE FROM parcels WHERE id = 1");
+                let editor = files(&rig)[side].connect();
+                editor.execute_batch("BEGIN EXCLUSIVE").unwrap();
+                let watch = rig.program.start("sync p.toml --watch");
+                rig.run("sync").fails(1, &[name, "lock"]);
+                drop(editor);
+                datumsync_testkit::eventually(|| rig.difference(rig.target.as_ref()).is_none());
+                watch.stop().succeeds();
+            });
+        }
+    });
+}
+
+#[test]
+fn a_corrupt_or_foreign_geometry_is_named_and_never_written() {
+    let foreign = GeoPackage("".into()).geometry(&datumsync_testkit::square(480_000.0, 2_550_000.0, 1.0), 4547);
+    for (geometry, cause) in [("substr(geom, 1, 40)", "corrupt"), ("'POINT (1 2)'", "geometry"), (&foreign, "SRS")] {
+        let rig = Rig::new(by("diff"), 5);
+        rig.source.execute(&format!("UPDATE parcels SET geom = {geometry} WHERE id = 4"));
+        rig.run("check").fails(1, &["parcels", "id 4", cause]);
+        rig.run("sync").fails(1, &["parcels", "id 4", cause]);
+        assert!(!rig.program.path("target.gpkg").exists());
+        let report =
+            rig.program.run("convert source.gpkg copy.gpkg --config p.toml --rejects bad.jsonl --json").json(4);
+        assert_eq!(counts(&report, "parcels"), [4, 0, 0, 1]);
+        assert!(rig.program.read("bad.jsonl").starts_with(r#"{"table":"parcels","key":{"id":4},"reason":"#));
+    }
+}
+
+#[test]
+fn a_source_that_is_cut_or_is_no_database_leaves_the_target_alone() {
+    let rig = Rig::synced(by("diff"), 3000);
+    let whole = fs::read(rig.program.path("source.gpkg")).unwrap();
+    for content in [&whole[..whole.len() / 2], &whole[..100], b"id,code\n1,P1\n", b""] {
+        rig.program.write("source.gpkg", content);
+        rig.assert_stops("sync", 1, &["source"]);
+    }
+}
+
+#[test]
+fn a_restored_source_or_target_never_passes_as_up_to_date() {
+    for restored in ["source.gpkg", "target.gpkg"] {
+        let rig = Rig::synced(by("trigger"), 5);
+        let backup = fs::read(rig.program.path(restored)).unwrap();
+        rig.source.execute("UPDATE parcels SET note = 'lost' WHERE id = 1");
+        rig.sync();
+        rig.program.write(restored, backup);
+        rig.source.execute("UPDATE parcels SET note = 'later' WHERE id > 1");
+        rig.assert_stops("sync", 1, &["restored", "--recopy"]);
+        rig.run("sync --recopy").succeeds();
+        rig.source.execute("DELETE FROM parcels WHERE id = 5");
+        assert_eq!(counts(&rig.sync(), "parcels"), [0, 0, 1, 0]);
+    }
+}
+
+#[test]
+fn a_row_evicted_by_replace_is_deleted_although_no_trigger_saw_it() {
+    let rig = Rig::synced(by("trigger"), 5);
+    rig.source.execute(
+        "REPLACE INTO parcels (id, code) VALUES (9, 'P2'); UPDATE OR REPLACE parcels SET code = 'P3' WHERE id = 4",
+    );
+    rig.run("verify").succeeds();
+    assert_eq!(counts(&rig.sync(), "parcels"), [1, 1, 2, 0]);
+}
+
+#[test]
+fn keyless_rows_survive_a_vacuum_and_an_idle_run_touches_neither_file() {
+    for capture in ["trigger", "diff"] {
+        let rig = Rig::synced(by(capture), 5);
+        rig.source.execute("DELETE FROM marks WHERE rowid = 1");
+        files(&rig)[0].connect().execute_batch("VACUUM").unwrap();
+        assert_eq!(counts(&rig.sync(), "marks"), [0, 0, 1, 0]);
+        let bytes = || files(&rig).map(|file| fs::read(file.0).unwrap());
+        let before = bytes();
+        for command in ["sync", "check", "status", "changes", "verify", "rejects"] {
+            rig.run(command).succeeds();
+        }
+        assert!(bytes() == before);
+    }
+}
+
+#[test]
+fn state_of_a_newer_format_is_refused() {
+    let rig = Rig::synced(by("diff"), 1);
+    rig.target.execute(
+        r#"UPDATE gpkg_datumsync_state SET value = CAST('{"format": 2}' AS BLOB) WHERE section = 'pipelines'"#,
+    );
+    rig.assert_stops("sync", 1, &["newer datumsync", "upgrade"]);
+}
