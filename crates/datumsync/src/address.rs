@@ -11,6 +11,7 @@ use serde::Deserialize;
 pub enum Address {
     Path(PathBuf),
     Postgres(String),
+    Http(String),
 }
 
 impl TryFrom<String> for Address {
@@ -19,7 +20,10 @@ impl TryFrom<String> for Address {
     fn try_from(text: String) -> Result<Self, String> {
         match text.split_once("://") {
             Some(("postgresql" | "postgres", _)) => Ok(Address::Postgres(text)),
-            Some((scheme, _)) => Err(format!("{scheme}:// is not supported; give a path or a postgresql:// address")),
+            Some(("http" | "https", _)) => Ok(Address::Http(text)),
+            Some((scheme, _)) => {
+                Err(format!("{scheme}:// is not supported; give a path, or a postgresql:// or https:// address"))
+            }
             None if text.is_empty() => Err("the address is empty".to_owned()),
             None => Ok(Address::Path(text.into())),
         }
@@ -31,6 +35,7 @@ impl fmt::Display for Address {
         match self {
             Address::Path(path) => path.display().fmt(out),
             Address::Postgres(url) => datumsync_postgres::redact(url).fmt(out),
+            Address::Http(url) => datumsync_files::redacted(url).fmt(out),
         }
     }
 }
@@ -44,7 +49,7 @@ impl Address {
         match self {
             _ if self.is_standard_output() => {}
             Address::Path(path) => *path = folder.join(&path),
-            Address::Postgres(_) => {}
+            Address::Postgres(_) | Address::Http(_) => {}
         }
     }
 
@@ -52,7 +57,7 @@ impl Address {
     pub(crate) fn stem(&self) -> String {
         match self {
             Address::Path(path) => path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
-            Address::Postgres(_) => {
+            Address::Postgres(_) | Address::Http(_) => {
                 let shown = self.to_string();
                 let database = shown.split('?').next().and_then(|url| url.splitn(4, '/').nth(3));
                 database.filter(|name| !name.is_empty()).unwrap_or("postgresql").to_owned()

@@ -4,7 +4,9 @@ use std::path::Path;
 
 use datumsync_connector::{At, Error, Result, Source, Target};
 use datumsync_engine::{CaptureMethod, Mode};
-use datumsync_files::{Destination, FeedTarget, FileSource, FileTarget, Format, FormatInfo, Options, is_pattern};
+use datumsync_files::{
+    Destination, FeedTarget, FileSource, FileTarget, Format, FormatInfo, HttpSource, Options, extension_in, is_pattern,
+};
 use datumsync_gdal::GdalSource;
 use datumsync_geopackage::{Flavour, SqliteSource, SqliteTarget, needs_gdal};
 
@@ -49,6 +51,7 @@ impl Kind {
         match (format, address) {
             (Some(name), _) => Kind::named(name),
             (None, Address::Path(path)) => Kind::named(&path.extension()?.to_string_lossy()),
+            (None, Address::Http(url)) => Kind::named(&extension_in(url)?),
             (None, Address::Postgres(_)) => None,
         }
     }
@@ -56,26 +59,32 @@ impl Kind {
 
 pub(crate) fn open_source(pipeline: &Pipeline) -> Result<Box<dyn Source>> {
     let settings = &pipeline.source;
-    let path = match &settings.url {
-        Address::Path(path) => path,
-        Address::Postgres(url) => return open_postgres_source(url, pipeline),
-    };
-    if settings.capture == CaptureMethod::Log {
-        return Err(Error::usage("a file has no log to capture").with_cure("set `capture` to trigger or diff"));
-    }
     let kind = Kind::of(&settings.url, settings.format.as_deref());
     if let (Some(name), None) = (&settings.format, kind) {
         return Err(unknown_format(name).at("the source"));
     }
-    if !(matches!(kind, Some(Kind::File(_))) && is_pattern(path)) {
+    let format = match kind {
+        Some(Kind::File(format)) if format.info().reads => Some(format),
+        _ => None,
+    };
+    let keeps_wkt_text = pipeline.transform.is_none() && writes_plain_text(pipeline);
+    let options = Options { encoding: settings.encoding.clone(), keeps_wkt_text };
+    let path = match &settings.url {
+        Address::Postgres(url) => return open_postgres_source(url, pipeline),
+        _ if settings.capture == CaptureMethod::Log => {
+            return Err(Error::usage("a file has no log to capture").with_cure("set `capture` to trigger or diff"));
+        }
+        Address::Http(url) => {
+            return Ok(Box::new(HttpSource::open(url, reveal(&settings.password).as_deref(), format, options)?));
+        }
+        Address::Path(path) => path,
+    };
+    if !(format.is_some() && is_pattern(path)) {
         path.metadata().at(format_args!("the source {}", path.display()))?;
     }
-    Ok(match kind {
-        Some(Kind::Sqlite(_)) if !needs_gdal(path)? => Box::new(SqliteSource::open(path)?),
-        Some(Kind::File(format)) if format.info().reads => {
-            let keeps_wkt_text = pipeline.transform.is_none() && writes_plain_text(pipeline);
-            Box::new(FileSource::open(path, format, Options { encoding: settings.encoding.clone(), keeps_wkt_text })?)
-        }
+    Ok(match (kind, format) {
+        (_, Some(format)) => Box::new(FileSource::open(path, format, options)?),
+        (Some(Kind::Sqlite(_)), _) if !needs_gdal(path)? => Box::new(SqliteSource::open(path)?),
         _ => Box::new(GdalSource::open(path, settings.encoding.as_deref())?),
     })
 }
@@ -142,6 +151,11 @@ pub(crate) fn open_target(pipeline: &Pipeline, purpose: Purpose) -> Result<Box<d
     let settings = &pipeline.target;
     let path = match &settings.url {
         Address::Path(path) => path,
+        Address::Http(_) => {
+            return Err(
+                Error::usage("a web address can only be read").with_cure("name a file or a database as the target")
+            );
+        }
         Address::Postgres(_) if settings.mode == Mode::Feed => return Err(feed_needs_a_folder()),
         Address::Postgres(url) => {
             let (schema, password) = (settings.schema.clone(), reveal(&settings.password));

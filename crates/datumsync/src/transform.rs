@@ -109,6 +109,6 @@ fn hold_to_licence(request: &Request, release: &Release) -> Result<()> {
     Ok(())
 }
 
-fn parse_crs(text: &str) -> Result<Crs> {
+pub(crate) fn parse_crs(text: &str) -> Result<Crs> {
     if names_a_crs_file(text) { Crs::parse(&read_text(Path::new(text))?).at(text) } else { Crs::parse(text) }
 }

@@ -34,6 +34,11 @@ impl Control {
         Control { observer: Some(Arc::new(observer)), ..Control::default() }
     }
 
+    /// For a part of the run, which stops with it but is followed apart.
+    pub fn with_observer(&self, observer: impl Fn(Event) + Send + Sync + 'static) -> Self {
+        Control { observer: Some(Arc::new(observer)), ..self.clone() }
+    }
+
     /// Ends the run at its next batch. The open window is rolled back.
     pub fn stop(&self) {
         self.stop.store(true, Ordering::Relaxed);

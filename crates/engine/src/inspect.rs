@@ -24,7 +24,7 @@ impl Engine {
             let tables = plan.tables.iter().map(|table| table_check(table, Strategy::Copy)).collect();
             let operations: BTreeSet<String> = plan.operations.into_values().collect();
             let operation = operations.first().filter(|_| plan.transformations.len() == 1).cloned();
-            Ok(Check { tables, transformations: plan.transformations, operation, notes: plan.notes })
+            Ok(Check { tables, transformations: plan.transformations, operation, notes: plan.notes, files: Vec::new() })
         })
     }
 
@@ -116,7 +116,7 @@ impl Run<'_> {
             };
             plan.tables.iter().zip(strategies).map(check_table).collect()
         })?;
-        Ok(Check { tables, transformations: plan.transformations, operation: None, notes })
+        Ok(Check { tables, transformations: plan.transformations, notes, ..Check::default() })
     }
 
     /// Sends each change with the index of its table. Returns for each table whether its changes could be listed.

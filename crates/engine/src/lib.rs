@@ -36,8 +36,8 @@ pub use job::{
     Transform,
 };
 pub use report::{
-    ChangeEntry, Check, LastChange, RejectedRow, Report, Status, TableCheck, TableReport, TableStatus,
-    TableVerification, Verification,
+    ChangeEntry, Check, FileReport, FileResult, LastChange, RejectedRow, Report, Status, TableCheck, TableReport,
+    TableStatus, TableVerification, Verification,
 };
 pub use select::subscription;
 pub use watermark::Interval;

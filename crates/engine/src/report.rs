@@ -17,9 +17,46 @@ pub struct Report {
     /// Every row that the target lacks or holds in an old version.
     #[serde(skip)]
     pub rejects: Vec<RejectedRow>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<FileReport>,
+}
+
+/// What became of one file or dataset of a folder.
+#[derive(Clone, Debug, Serialize)]
+pub struct FileReport {
+    /// Within the source, with forward slashes.
+    pub path: String,
+    pub result: FileResult,
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FileResult {
+    Converted,
+    Copied,
+    Unchanged,
+    /// Left out as the user asked.
+    Skipped,
+    /// Converted without its rejected rows.
+    Incomplete,
+    /// Gone from the source, but still in the target.
+    Orphaned,
+    NotConverted,
+    Failed,
+}
+
+impl FileReport {
+    pub fn is_done(&self) -> bool {
+        self.result < FileResult::Incomplete
+    }
 }
 
 impl Report {
+    pub fn is_complete(&self) -> bool {
+        self.rejects.is_empty() && self.files.iter().all(FileReport::is_done)
+    }
+
     pub fn changed_rows(&self) -> u64 {
         self.tables.iter().map(|table| table.inserted + table.updated + table.deleted).sum()
     }
@@ -66,12 +103,16 @@ pub struct Verification {
     pub tables: Vec<TableVerification>,
     /// Whether the differences have been mended since they were counted.
     pub repaired: bool,
+    /// The files of a folder that could not be compared, or whose copies differ.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<FileReport>,
     pub seconds: f64,
 }
 
 impl Verification {
     pub fn is_complete(&self) -> bool {
-        self.tables.iter().all(|table| table.rejected == 0 && (self.repaired || !table.differs()))
+        self.files.is_empty()
+            && self.tables.iter().all(|table| table.rejected == 0 && (self.repaired || !table.differs()))
     }
 }
 
@@ -146,6 +187,8 @@ pub struct Check {
     pub transformations: Vec<String>,
     /// What pins the operation that PROJ chose, if it chose one for all tables.
     pub operation: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<FileReport>,
     pub notes: Vec<String>,
 }
 

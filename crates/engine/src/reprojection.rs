@@ -69,6 +69,10 @@ impl Reprojections {
     pub fn complete(&mut self, crs: &Crs) -> Crs {
         let complete = || match parse(crs) {
             Ok(parsed) => Crs {
+                // ESRI's dialect has no codes, and the search for one is too slow to make where it is not needed.
+                authority: crs.authority.clone().or_else(|| {
+                    crs.wkt1.as_ref().filter(|wkt| wkt.contains("DATUM[\"D_")).and_then(|_| parsed.authority())
+                }),
                 wkt1: crs.wkt1.clone().or_else(|| parsed.wkt1().filter(|_| crs.wkt2.is_none())),
                 wkt2: crs.wkt2.clone().or_else(|| (crs.wkt1.is_none()).then(|| parsed.wkt2())),
                 projjson: crs.projjson.clone().or_else(|| parsed.projjson()),

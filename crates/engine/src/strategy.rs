@@ -13,6 +13,8 @@ pub(crate) enum Strategy {
     Copy,
     /// Compare every row with the target's, and write what differs.
     Mend,
+    /// The same, because the source recorded a change to the whole table, such as TRUNCATE.
+    Follow,
     /// Compare every row with its stored hash.
     Diff,
     /// The same, from the watermark on.
@@ -26,7 +28,7 @@ impl Strategy {
     pub fn describe(self) -> &'static str {
         match self {
             Strategy::Copy => "full copy",
-            Strategy::Mend => "compare and mend",
+            Strategy::Mend | Strategy::Follow => "compare and mend",
             Strategy::Diff | Strategy::Recent | Strategy::Recorded | Strategy::Idle => "changes only",
         }
     }
@@ -180,7 +182,7 @@ impl Run<'_> {
                 (Strategy::Recorded, TableChanges::Incomplete) if self.job.mode == Mode::Feed => {
                     return Err(feed_has_a_gap().at(selection.place()));
                 }
-                (Strategy::Recorded, TableChanges::Incomplete) => Strategy::Mend,
+                (Strategy::Recorded, TableChanges::Incomplete) => Strategy::Follow,
                 (strategy, _) => strategy,
             };
         }

@@ -53,7 +53,6 @@ impl Run<'_> {
     fn verify(&mut self) -> Result<Verification> {
         let started = Instant::now();
         let (plan, mut strategies) = self.prepare(true, &SyncOptions::default())?;
-        let before_window = strategies.clone();
         self.open_window(&plan.selections(), &mut strategies)?;
         let (mut excuses, mut readings) = (Vec::new(), Vec::new());
         let mut ledger_memory = LEDGER_MEMORY;
@@ -72,7 +71,7 @@ impl Run<'_> {
                     Ok(())
                 })?;
             }
-            let all_pending = (before_window[index], strategies[index]) == (Strategy::Recorded, Strategy::Mend);
+            let all_pending = strategies[index] == Strategy::Follow;
             excuses.push(Excuses { pending, all_pending, rejected: rejects::load(self.target.state(), selection)? });
             let has_hashes = selection.keeps_hashes() && self.records.is_in_step(self.job, selection);
             let wanted = if has_hashes { Wanted::Unchanged } else { Wanted::All };
@@ -84,7 +83,7 @@ impl Run<'_> {
             };
             plan.tables.iter().zip(&excuses).map(verify).collect()
         })?;
-        Ok(Verification { tables, repaired: false, seconds: started.elapsed().as_secs_f64() })
+        Ok(Verification { tables, seconds: started.elapsed().as_secs_f64(), ..Verification::default() })
     }
 }
 

@@ -60,7 +60,7 @@ impl Run<'_> {
                 _ => Reasons::new(),
             };
             let wanted = match strategy {
-                Strategy::Copy | Strategy::Mend => Some(Wanted::All),
+                Strategy::Copy | Strategy::Mend | Strategy::Follow => Some(Wanted::All),
                 Strategy::Diff => Some(Wanted::Changed),
                 Strategy::Recent => Some(Wanted::Recent),
                 Strategy::Recorded => Some(Wanted::Recorded),
@@ -134,7 +134,9 @@ impl Writer<'_> {
                 return Ok(());
             }
             Strategy::Copy => write::stream(self.target, plan, WriteMode::Replace, outlet, &mut rejects)?,
-            Strategy::Mend => write::mend(self.target, plan, self.job.mode.deletes(), outlet, &mut rejects)?,
+            Strategy::Mend | Strategy::Follow => {
+                write::mend(self.target, plan, self.job.mode.deletes(), outlet, &mut rejects)?
+            }
             Strategy::Diff | Strategy::Recent | Strategy::Recorded => {
                 if self.records.own(self.job, selection).is_some_and(|record| record.columns != column_types(plan)) {
                     self.target.adapt(&plan.target)?;
@@ -146,7 +148,7 @@ impl Writer<'_> {
         report.updated = outcome.written.updated;
         report.deleted = outcome.written.deleted;
         report.rejected = rejects.reasons.len() as u64;
-        self.is_dirty |= matches!(strategy, Strategy::Copy | Strategy::Mend);
+        self.is_dirty |= matches!(strategy, Strategy::Copy | Strategy::Mend | Strategy::Follow);
         self.is_dirty |= report.inserted + report.updated + report.deleted > 0;
         self.record_table(task, outcome, &rejects.reasons)?;
         self.report.tables.push(report);
@@ -167,7 +169,8 @@ impl Writer<'_> {
             Strategy::Copy => written.inserted,
             _ => (rows_before + written.inserted).saturating_sub(written.deleted),
         };
-        if let Some(census) = scanned.census.filter(|_| !self.options.allow_mass_change) {
+        if let Some(census) = scanned.census.filter(|_| !self.options.allow_mass_change && strategy != Strategy::Follow)
+        {
             let counts_net = strategy == Strategy::Copy || selection.is_keyless();
             let deleted = if counts_net { rows_before.saturating_sub(rows_after) } else { written.deleted };
             let blanked = old.map_or(0, |old| census.blanked_since(old.census));

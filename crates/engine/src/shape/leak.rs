@@ -22,6 +22,8 @@ struct Evidence {
     rows_with_numbers: usize,
     rows_with_a_match: usize,
     has_matched_both_axes: bool,
+    /// Some row holds a whole point, with its decimals.
+    is_certain: bool,
 }
 
 pub(super) fn refuse_repeated_coordinates(plan: &TablePlan, batch: &Batch) -> Result<()> {
@@ -44,19 +46,21 @@ pub(super) fn refuse_repeated_coordinates(plan: &TablePlan, batch: &Batch) -> Re
         for (evidence, &column) in evidence.iter_mut().zip(&suspects) {
             numbers.clear();
             collect_numbers(cells[column].get(row), &mut numbers);
-            evidence.rows_with_numbers += usize::from(!numbers.is_empty());
+            evidence.rows_with_numbers += usize::from(numbers.iter().any(|&number| number != 0.0));
             let each = numbers.iter().flat_map(|&number| places.iter().map(move |&place| Match::of(number, place)));
             matches.push(each.fold(Match::default(), Match::or));
         }
-        let has_both_axes = matches.iter().copied().fold(Match::default(), Match::or).axes == [true; 2];
+        let all = matches.iter().copied().fold(Match::default(), Match::or);
+        let has_both_axes = all.axes == [true; 2];
         for (evidence, found) in evidence.iter_mut().zip(&matches).filter(|(_, found)| found.axes != [false; 2]) {
             evidence.rows_with_a_match += usize::from(found.is_close || has_both_axes);
             evidence.has_matched_both_axes |= has_both_axes && found.is_close;
+            evidence.is_certain |= all.precise_axes == [true; 2] && found.precise_axes != [false; 2];
         }
     }
     let is_guilty = |evidence: &Evidence| {
-        2 * evidence.rows_with_a_match > evidence.rows_with_numbers
-            && (evidence.rows_with_a_match >= ENOUGH_ROWS || evidence.has_matched_both_axes)
+        let is_usual = 2 * evidence.rows_with_a_match > evidence.rows_with_numbers;
+        evidence.is_certain || is_usual && (evidence.rows_with_a_match >= ENOUGH_ROWS || evidence.has_matched_both_axes)
     };
     let guilty = suspects.iter().zip(&evidence).filter(|(_, evidence)| is_guilty(evidence));
     let names: Vec<String> = guilty.map(|(&index, _)| format!("{:?}", table.columns[index].name)).collect();
@@ -64,13 +68,15 @@ pub(super) fn refuse_repeated_coordinates(plan: &TablePlan, batch: &Batch) -> Re
         return Ok(());
     }
     Err(Error::data(format!("source coordinates stand in column {}, and would give the secret parameters away", names.join(" and ")))
-        .with_cure("leave it out with `drop` (--drop), transform it with `coordinates` (--east, --north), or recompute it in `columns`"))
+        .with_cure("leave it out with `drop` (--drop), or transform it with `coordinates` (--east, --north)"))
 }
 
 #[derive(Clone, Copy, Default)]
 struct Match {
     /// East, north.
     axes: [bool; 2],
+    /// Those matched closely by a number with decimals.
+    precise_axes: [bool; 2],
     /// Whether one axis alone is telling.
     is_close: bool,
 }
@@ -86,14 +92,17 @@ impl Match {
             let is_within = (low - margin..=high + margin).contains(&(number + zones));
             let is_narrow = high - low + 2.0 * margin <= NARROW * low.abs().max(high.abs());
             let axes = [0, 1].map(|each| each == axis && is_within && (is_narrow || number.fract() != 0.0));
-            Match { axes, is_close: is_within && is_narrow }
+            let precise_axes = axes.map(|is_matched| is_matched && is_narrow && number.fract() != 0.0);
+            Match { axes, precise_axes, is_close: is_within && is_narrow }
         };
         on_axis(0).or(on_axis(1))
     }
 
     fn or(self, other: Match) -> Match {
+        let either = |a: [bool; 2], b: [bool; 2]| [a[0] || b[0], a[1] || b[1]];
         Match {
-            axes: [0, 1].map(|axis| self.axes[axis] || other.axes[axis]),
+            axes: either(self.axes, other.axes),
+            precise_axes: either(self.precise_axes, other.precise_axes),
             is_close: self.is_close || other.is_close,
         }
     }
@@ -115,8 +124,11 @@ fn collect_numbers(value: Value, numbers: &mut Vec<f64>) {
         Value::Blob(_) => numbers.extend(bounds_of(value).iter().flat_map(|bounds| &bounds[..2])),
         Value::Text(text) => {
             let words =
-                text.split(|byte| !matches!(byte, b'0'..=b'9' | b'.' | b'-')).filter(|word| word.len() >= LEAST_DIGITS);
-            numbers.extend(words.filter_map(|word| str::from_utf8(word).ok()?.parse::<f64>().ok()));
+                text.split(|byte| !matches!(byte, b'0'..=b'9' | b'.')).filter(|word| word.len() >= LEAST_DIGITS);
+            let found = words.filter_map(|word| str::from_utf8(word).ok()?.trim_matches('.').parse::<f64>().ok());
+            // A dash may be a sign or a separator.
+            let signs: &[f64] = if text.contains(&b'-') { &[1.0, -1.0] } else { &[1.0] };
+            numbers.extend(found.flat_map(|number| signs.iter().map(move |sign| sign * number)));
         }
     }
 }

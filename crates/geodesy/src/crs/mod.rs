@@ -83,6 +83,11 @@ impl Crs {
         with_database(|database| database.create(&self.0.definition)?.wkt1())
     }
 
+    /// WKT 1 as a `.prj` file holds it.
+    pub fn wkt_esri(&self) -> Option<String> {
+        with_database(|database| database.create(&self.0.definition)?.wkt_esri())
+    }
+
     pub fn projjson(&self) -> Option<String> {
         with_database(|database| database.create(&self.0.definition)?.projjson())
     }

@@ -19,6 +19,7 @@ type Pj = *mut Object;
 
 pub const WKT2_2019: c_int = 2;
 pub const WKT1_GDAL: c_int = 4;
+pub const WKT1_ESRI: c_int = 5;
 pub const PROJ_5: c_int = 0;
 pub const LOG_NONE: c_int = 0;
 pub const EXTENT_NONE: c_int = 0;

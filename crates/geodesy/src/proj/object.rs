@@ -82,6 +82,10 @@ impl<'c> Object<'c> {
         self.wkt(ffi::WKT1_GDAL)
     }
 
+    pub fn wkt_esri(&self) -> Option<String> {
+        self.wkt(ffi::WKT1_ESRI)
+    }
+
     pub fn wkt2(&self) -> Option<String> {
         self.wkt(ffi::WKT2_2019)
     }
