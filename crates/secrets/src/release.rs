@@ -36,11 +36,6 @@ impl Release {
         self.content.bytes()
     }
 
-    /// Whether the bytes are meant as a JSON document, and not as a table.
-    pub fn is_document(&self) -> bool {
-        self.content.is_document()
-    }
-
     /// Keys fingerprints and row hashes. It is as secret as the parameters, and `None` for a public file.
     pub fn hash_key(&self) -> Option<[u8; 32]> {
         self.custody.as_ref().map(|custody| **custody.hash_key)

@@ -36,11 +36,6 @@ impl Secret {
         &self.0
     }
 
-    /// Whether it is meant as a JSON document, and not as a table of control points.
-    pub fn is_document(&self) -> bool {
-        self.0.trim_ascii_start().starts_with(b"{")
-    }
-
     /// Names these parameters in the audit log.
     pub fn fingerprint(&self) -> String {
         fingerprint_of(&self.hash_key())

@@ -90,5 +90,7 @@ fn in_own_frame<T>(work: impl FnOnce() -> T) -> T {
 #[inline(never)]
 fn on_zeroed_stack(visit: fn(&[u8])) {
     let mut stack = [0u8; STACK_BYTES];
-    visit(black_box(&mut stack));
+    // Seen as written to, it cannot be replaced by a constant that lies elsewhere.
+    let stack = black_box(&mut stack);
+    visit(stack);
 }

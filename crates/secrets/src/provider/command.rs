@@ -167,8 +167,12 @@ fn quote(complaint: &[u8], output: Option<&Secret>) -> String {
         text.split(|byte| !byte.is_ascii_digit() && *byte != b'.').filter(|number| number.len() >= 3)
     }
     let printed: HashSet<&[u8]> = numbers(output.map_or(&[], Secret::bytes)).collect();
+    // A number that the limit has cut in two would not be recognised.
+    let is_cut = complaint.len() as u64 == COMPLAINT_BYTES;
+    let complaint = String::from_utf8_lossy(complaint);
+    let complaint = complaint.trim_end_matches(|last: char| is_cut && (last.is_ascii_digit() || last == '.'));
     let mut quoted = String::new();
-    for line in String::from_utf8_lossy(complaint).lines().filter(|line| !line.trim().is_empty()) {
+    for line in complaint.lines().filter(|line| !line.trim().is_empty()) {
         quoted += "\n  | ";
         if numbers(line.as_bytes()).any(|number| printed.contains(number)) {
             quoted += "(a line that repeats its output is withheld)";
