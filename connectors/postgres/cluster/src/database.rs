@@ -105,7 +105,12 @@ impl Database for Postgres {
 
     fn create(&self, table: &str, columns: &str, geometry: Option<(&str, i32)>) {
         let geometry = geometry.map_or(String::new(), |(kind, srid)| format!(", geom geometry({kind}, {srid})"));
-        self.execute(&format!("CREATE TABLE {table} ({}{geometry})", columns.replace("{id}", "bigint PRIMARY KEY")));
+        let columns = columns.replace("{id}", "bigint PRIMARY KEY");
+        // A declared key reaches the log only if the whole row does.
+        let identity = if columns.contains("PRIMARY KEY") { "DEFAULT" } else { "FULL" };
+        self.execute(&format!(
+            "CREATE TABLE {table} ({columns}{geometry}); ALTER TABLE {table} REPLICA IDENTITY {identity}"
+        ));
     }
 
     fn execute(&self, sql: &str) {

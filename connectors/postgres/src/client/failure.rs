@@ -24,6 +24,7 @@ pub struct ServerError {
 }
 
 pub const UNIQUE_VIOLATION: &str = "23505";
+pub const NOT_ADMITTED: &str = "28000";
 pub const OBJECT_IN_USE: &str = "55006";
 pub const LOCK_NOT_AVAILABLE: &str = "55P03";
 pub const DEADLOCK: &str = "40P01";
@@ -99,7 +100,7 @@ impl From<Failure> for Error {
             Failure::Other(error) => return error,
         };
         if let Some(reason) = error.refusal() {
-            return Error::data(reason).at(error.address);
+            return Error::data(reason).at(error.address).with_cure("find the row in the server's log, and correct it");
         }
         let (kind, cure) = match (error.class(), error.code.as_str()) {
             (_, "28P01") => (Kind::System, "correct the password: in the URL, `password`, PGPASSWORD or ~/.pgpass"),

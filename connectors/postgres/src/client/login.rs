@@ -12,6 +12,7 @@ use postgres_protocol::message::frontend;
 use socket2::{Domain, SockAddr, Socket, TcpKeepalive, Type};
 
 use super::address::{Address, SslMode};
+use super::failure::NOT_ADMITTED;
 use super::wire::{Wire, malformed};
 use super::{Client, Outcome, Reader, tls};
 
@@ -37,6 +38,18 @@ const SETTINGS: [(&str, &str); 15] = [
 
 impl Client {
     pub fn connect(address: &Address, settings: &[(&str, &str)]) -> Result<Client> {
+        let outcome = Client::log_in(address, settings).or_else(|failure| {
+            // pg_hba.conf may admit this user only without TLS.
+            match address.ssl_mode == SslMode::Prefer && failure.is(NOT_ADMITTED) {
+                true => Client::log_in(&Address { ssl_mode: SslMode::Disable, ..address.clone() }, settings)
+                    .map_err(|second| if second.is(NOT_ADMITTED) { failure } else { second }),
+                false => Err(failure),
+            }
+        });
+        Ok(outcome?)
+    }
+
+    fn log_in(address: &Address, settings: &[(&str, &str)]) -> Outcome<Client> {
         let wire = open(address).map_err(|error| error.at(address))?;
         let mut client = Client::new(wire, address.to_string());
         let own =
@@ -46,7 +59,7 @@ impl Client {
         client.send(|wire| frontend::startup_message(all, &mut wire.output))?;
         client.authenticate(address)?;
         client.finish(&mut |_| Ok(()))?;
-        client.wire.socket.set_read_timeout(None)?;
+        client.wire.socket.set_read_timeout(None).map_err(Error::from)?;
         Ok(client)
     }
 

@@ -117,7 +117,7 @@ pub fn refuse(obstacles: &[String]) -> Result<()> {
 
 fn missing_settings(db: &mut Db, needs_slot: bool) -> Result<Vec<String>> {
     let sql =
-        "SELECT format('%s is %s: ALTER SYSTEM SET %1$s = %s; then restart the server', name, setting, wanted) AS value
+        "SELECT format('%s is %s: ALTER SYSTEM SET %1$s = %3$s; then restart the server', name, setting, wanted) AS value
                FROM pg_settings, LATERAL (SELECT CASE
                    WHEN name = 'wal_level' AND setting <> 'logical' THEN 'logical'
                    WHEN name = 'max_wal_senders' AND setting = '0' THEN '10'

@@ -84,8 +84,9 @@ const FEEDS: &str = "
         ARRAY(SELECT format_type(atttypid, -1) FROM pg_attribute WHERE attrelid = changes AND attnum > 3 ORDER BY attnum)
             AS key_types,
         ARRAY(SELECT json_build_object('table', tgrelid::int8, 'is_for_rows', tgtype & 1 = 1,
-                  'always_fires', tgenabled = 'A', 'version', xmin::text)
-              FROM pg_trigger WHERE tgfoid = recorder ORDER BY oid) AS triggers
+                  'always_fires', tgenabled = 'A', 'version', t.xmin::text)
+              FROM pg_depend JOIN pg_trigger t ON t.oid = objid AND classid = 'pg_trigger'::regclass
+              WHERE refclassid = 'pg_proc'::regclass AND refobjid = recorder ORDER BY t.oid) AS triggers
     FROM datumsync.feeds, to_regclass('datumsync.changes_' || id) changes,
         to_regproc('datumsync.record_' || id) recorder
     ORDER BY id";
