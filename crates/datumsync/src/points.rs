@@ -40,8 +40,8 @@ pub fn transform_points(settings: &TransformSettings, text: &str) -> Result<Tran
     let angles =
         settings.angles.filter(|_| request.source_crs().is_some_and(Crs::is_geographic)).unwrap_or(Angles::Degrees);
     let lines = (1..)
-        .zip(text.lines().map(str::trim))
-        .filter(|(_, line)| !(line.is_empty() || line.starts_with('#') || is_header(line)));
+        .zip(text.lines().flat_map(|line| line.split('\r')).map(str::trim))
+        .filter(|(_, line)| !(fields(line).is_empty() || line.starts_with('#') || is_header(line)));
     let read = |(number, line)| Ok((number, parse(line, angles).map_err(|error| error.at(format!("line {number}")))?));
     let (numbers, mut points): (Vec<usize>, Vec<Point>) = lines.map(read).collect::<Result<_>>()?;
 
@@ -53,7 +53,9 @@ pub fn transform_points(settings: &TransformSettings, text: &str) -> Result<Tran
     let build = || Transformation::new(&Request { extent: Some(extent), ..request });
     let transformation = authority.audit(transform.confine.run(build)?)?;
     if let Some(fault) = transform.apply(&transformation, &mut east, &mut north, Some(&mut heights))?.first() {
-        return Err(Error::data(fault.reason).at(format!("line {}", numbers[fault.index])));
+        return Err(Error::data(fault.reason)
+            .with_cure("give east (or longitude) before north, in the CRS of --from")
+            .at(format!("line {}", numbers[fault.index])));
     }
     for (index, point) in points.iter_mut().enumerate() {
         (point.east, point.north, point.height) = (east[index], north[index], point.height.map(|_| heights[index]));
@@ -69,10 +71,12 @@ pub fn transform_points(settings: &TransformSettings, text: &str) -> Result<Tran
 /// Semicolons or tabs, where a line has them, are its only delimiters: a comma may then be a decimal mark.
 fn fields(line: &str) -> Vec<&str> {
     let delimiters: &[char] = if line.contains([';', '\t']) { &[';', '\t'] } else { &[',', '，'] };
-    match line.contains(delimiters) {
-        true => line.split(delimiters).map(str::trim).collect(),
+    let mut fields: Vec<&str> = match line.contains(delimiters) {
+        true => line.split(delimiters).map(|field| field.trim().trim_matches('"')).collect(),
         false => line.split_whitespace().collect(),
-    }
+    };
+    while fields.pop_if(|field| field.is_empty()).is_some() {}
+    fields
 }
 
 /// Any other header may put north first, and is refused as a line that holds no point.
@@ -96,7 +100,7 @@ fn parse(line: &str, angles: Angles) -> Result<Point> {
     let point =
         |east, north, height| Some(Point { name, east: read(east, angles)?, north: read(north, angles)?, height });
     let point = match *numbers {
-        [east, north] | [east, north, ""] => point(east, north, None),
+        [east, north] => point(east, north, None),
         [east, north, height] => read(height, Angles::Degrees).and_then(|height| point(east, north, Some(height))),
         _ => None,
     };

@@ -127,6 +127,10 @@ impl Transformation {
         let mut faults = Vec::new();
         self.source_fence.check(east, north, &mut faults);
         self.check_heights(height.as_deref().unwrap_or_default(), &mut faults);
+        if [self.source_crs(), self.target_crs()].into_iter().flatten().any(Crs::is_geocentric) {
+            let flat = (0..east.len()).filter(|&index| height.as_ref().is_none_or(|height| height[index].is_nan()));
+            faults.extend(flat.map(|index| PointFault { index, reason: "a geocentric CRS needs a third coordinate" }));
+        }
         transform(east, north, height, &mut faults);
         if let Some(fence) = &self.result_fence {
             fence.check(east, north, &mut faults);

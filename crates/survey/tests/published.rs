@@ -28,7 +28,7 @@ fn fits_give_the_expected_figures() {
             let (expected, found) = (expected.as_str().unwrap(), document.pointer(pointer).unwrap().as_f64().unwrap());
             let decimals = expected.split_once('.').unwrap().1.len();
             let last_digits = (found - expected.parse::<f64>().unwrap()) * 10f64.powi(decimals as i32);
-assert!(last_digits.abs() <= 1.0, "{pointer} of {}: {found}", case["model"]);
+            assert!(last_digits.abs() <= 1.0, "{pointer} of {}: {found}", case["model"]);
         }
     }
 }
@@ -47,16 +47,16 @@ fn the_epsg_operation_for_britain_misses_its_test_points_by_the_known_amount() {
         (sum, largest) = (sum + error * error, largest.max(error));
     }
     let mp = (sum / 39.0).sqrt();
-assert!((mp - 2.2620).abs() < 2e-4 && (largest - 4.9375).abs() < 2e-4, "{mp} {largest}");
+    assert!((mp - 2.2620).abs() < 2e-4 && (largest - 4.9375).abs() < 2e-4, "{mp} {largest}");
 }
 
 #[test]
 fn a_target_in_degrees_gives_residuals_in_metres() {
     let (from, to) = (Crs::parse("EPSG:27700").ok(), Crs::parse("EPSG:4937").ok());
     let without_heights = include_str!("data/ostn15-osgb36-to-etrs89.csv").replace("_height", "_unused");
-let document = read_document(without_heights.as_bytes(), Reading::default()).ok();
+    let document = read_document(without_heights.as_bytes(), Reading::default()).ok();
     let request = Request { from, to, document, model: Some("bursa-wolf".into()), ..Default::default() };
     let accuracy = Fit::new(&request, Rejection::KeepAll).unwrap().accuracy.unwrap();
     // On the grid Mp is 2.2424 m, and the grid's scale is within 0.1% of one.
-assert!((accuracy.mp - 2.2424).abs() < 0.002, "{accuracy:?}");
+    assert!((accuracy.mp - 2.2424).abs() < 0.002, "{accuracy:?}");
 }

@@ -175,8 +175,8 @@ impl Report<'_> {
 
     fn map(&self) -> String {
         let caption = self.say(
-            "Arrows run from the known position towards the converted one. Those of dropped points may be shortened.",
-            "箭头由已知位置指向转换位置。剔除点的箭头过长时已缩短。",
+            "Arrows run from the known position towards the converted one. A dropped point's arrow may be shortened, and the point moved inside the frame.",
+            "箭头由已知位置指向转换位置。剔除点的箭头过长时已缩短，超出图廓的剔除点已移入图内。",
         );
         let figure = format!(
             "<figure>{}<figcaption>{caption}</figcaption></figure>\n",

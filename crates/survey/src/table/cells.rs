@@ -80,3 +80,11 @@ pub(super) fn cuts(text: &str) -> impl Iterator<Item = Vec<Row>> {
         reader.records().map_while(Result::ok).map(row).filter(|row| !row.cells.is_empty()).collect()
     })
 }
+
+/// Chinese input methods type Latin letters and digits in their full-width forms.
+pub(super) fn narrow(letter: char) -> char {
+    match letter {
+        '！'..='～' => char::from_u32(letter as u32 - 0xfee0).unwrap_or(letter),
+        _ => letter,
+    }
+}

@@ -23,6 +23,8 @@ pub(super) enum Word {
 
 use Word::*;
 
+use super::cells::narrow;
+
 const VOCABULARY: [(Word, &str); 14] = [
     (From, "from source src old orig original 源 原 原始 旧 转换前"),
     (To, "to target tgt dst dest destination new 目标 新 转换后"),
@@ -45,11 +47,6 @@ const VOCABULARY: [(Word, &str); 14] = [
 
 /// The words of a heading that mean something to us.
 pub(super) fn words(heading: &str) -> Vec<Word> {
-    // Chinese input methods type Latin letters in their full-width forms.
-    let narrow = |letter: char| match letter {
-        '！'..='～' => char::from_u32(letter as u32 - 0xfee0).unwrap_or(letter),
-        _ => letter,
-    };
     let letters: Vec<char> = heading.chars().map(narrow).flat_map(char::to_lowercase).collect();
     let script = |letter: &char| (letter.is_alphabetic(), letter.is_ascii() || *letter < '\u{2e80}');
     let runs = letters.chunk_by(|a, b| script(a) == script(b)).filter(|run| run[0].is_alphabetic());

@@ -55,9 +55,12 @@ pub fn read_document(bytes: &[u8], reading: Reading) -> Result<Document> {
     if text.trim_start().starts_with('{') {
         return Document::parse(text.as_bytes());
     }
-    let (header, rows) =
-        cells::cuts(&text).find_map(|rows| Some((Header::find(&rows)?, rows))).ok_or_else(no_header)?;
-    Table::new(&rows, &header, "line")?.read(reading)
+    match cells::cuts(&text).find_map(|rows| Some((Header::find(&rows)?, rows))) {
+        Some((header, rows)) => Table::new(&rows, &header, "line")?.read(reading),
+        // JSON with something before it: its own parser says where.
+        None if text.contains("\"model\"") => Document::parse(text.as_bytes()),
+        None => Err(no_header()),
+    }
 }
 
 struct Table<'a> {
@@ -81,11 +84,14 @@ impl<'a> Table<'a> {
         // Notes, units, totals and headers repeated on each page are no points.
         let is_point = |row: &&Row| {
             let label = row.cell(header.name.unwrap_or(0)).trim_end_matches([':', '：']).to_lowercase();
-            let has_digit = |column| row.cell(column).contains(|letter: char| letter.is_ascii_digit());
-            let is_note = row.cells.len() == 1 || row.cell(0).starts_with('#');
-            !is_note
-                && !TOTALS.contains(&label.as_str())
-                && horizontal().any(|column| has_digit(column) && row.cell(column) != header.text(column))
+            let has_digit = |column| row.cell(column).contains(char::is_numeric);
+            let has_coordinate =
+                horizontal().any(|column| has_digit(column) && row.cell(column) != header.text(column));
+            // A point typed with another delimiter must be refused, not taken for a note.
+            let numbers =
+                || row.cell(0).split([',', ';', '\t', ' ']).filter(|word| word.parse::<f64>().is_ok()).count();
+            let looks_like_point = if row.cells.len() == 1 { numbers() >= 4 } else { has_coordinate };
+            looks_like_point && !row.cell(0).starts_with("# ") && !TOTALS.contains(&label.as_str())
         };
         Ok(Table { header, sides, rows: rows[header.end..].iter().filter(is_point).collect(), row_word })
     }
@@ -184,7 +190,7 @@ impl<'a> Table<'a> {
             Err(self.fault(row, column, cause).with_cure("correct the cell, or remove the row"))
         };
         let point = |row: &&Row| {
-            let has_digit = |&column: &usize| row.cell(column).contains(|letter: char| letter.is_ascii_digit());
+            let has_digit = |&column: &usize| row.cell(column).contains(char::is_numeric);
             let height =
                 side.third.filter(has_digit).map_or(Ok(f64::NAN), |column| number(row, column, Angles::Degrees));
             Ok([number(row, side.first, angles)?, number(row, side.second, angles)?, height?])

@@ -2,6 +2,8 @@
 
 use datumsync_geodesy::Angles;
 
+use super::cells::narrow;
+
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum DecimalMark {
     Point,
@@ -13,10 +15,12 @@ impl DecimalMark {
     pub fn plain(self, text: &str) -> Option<String> {
         // `="1.5"` and `'1.5` are how a spreadsheet is told to keep digits as they are.
         let text = text.strip_prefix("=\"").and_then(|text| text.strip_suffix('"')).unwrap_or(text);
-        let text = text.trim_start_matches('\'').trim_matches('"').replace('−', "-");
+        let text: String =
+            text.trim_start_matches('\'').trim_matches('"').replace('−', "-").chars().map(narrow).collect();
         let (decimal, other) = if self == DecimalMark::Point { ('.', ',') } else { (',', '.') };
         let (whole, fraction) = text.split_at(text.find(decimal).unwrap_or(text.len()));
-        let groups: Vec<&str> = whole.split([other, ' ', '\u{a0}', '\u{202f}', '\'', '’']).collect();
+        let separator = whole.chars().find(|letter| [other, ' ', '\u{a0}', '\u{202f}', '\'', '’'].contains(letter));
+        let groups: Vec<&str> = whole.split(separator.unwrap_or(other)).collect();
         let digits = |group: &str, lengths: &[usize]| {
             lengths.contains(&group.len()) && group.bytes().all(|byte| byte.is_ascii_digit())
         };
