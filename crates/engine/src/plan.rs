@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::reprojection::{Operations, Reprojection};
 use crate::select::{Selection, find_column, find_columns, select};
-use crate::shape::CoordinatePair;
+use crate::shape::{CoordinatePair, withhold_metadata};
 use crate::{Coordinates, Job, Run, TypeName};
 
 pub(crate) struct Plan {
@@ -99,8 +99,8 @@ impl Run<'_> {
             };
         }
         target.extent.take_if(|_| job.transform.is_some());
-        if let Some(native) = target.native.as_mut().filter(|_| is_secret) {
-            native.metadata = serde_json::Value::Null;
+        if is_secret {
+            withhold_metadata(&mut target);
         }
         let required = find_columns(rows, &selection.rule.required).at("required")?;
         let plan =

@@ -241,7 +241,8 @@ fn break_with(record: &TableRecord, plan: &TablePlan, keeps_rows: bool) -> Optio
 fn differ_at_most_in_size(was: &ColumnType, is: &ColumnType) -> bool {
     use ColumnType::*;
     match (was, is) {
-        (Int16 | Int32 | Int64, Int16 | Int32 | Int64) | (Float32 | Float64, Float32 | Float64) => true,
+        // JSON and workbooks are typed from their values, so a column of whole numbers may gain a fraction.
+        (Int16 | Int32 | Int64 | Float32 | Float64, Int16 | Int32 | Int64 | Float32 | Float64) => true,
         (Timestamp { .. }, _) => was == is,
         _ => std::mem::discriminant(was) == std::mem::discriminant(is),
     }

@@ -40,7 +40,7 @@ pub fn adapt(db: &Db, flavour: Flavour, table: &Table) -> Result<()> {
             }
             (ColumnType::Geometry(_), _, _) => {
                 let cause = format!("table {} has no geometry column named {}", table.name, column.name);
-                return Err(db.fault(cause).with_cure(format!("match its name with `rename`, or {REPLACE_CURE}")));
+                return Err(db.fault(cause).with_cure(REPLACE_CURE));
             }
             (_, _, Some(_)) => return Err(refuse(format!("{place} holds geometry, and the source's does not"))),
             (_, None, _) => add_column(db, table, column, declared, definition.as_ref())?,

@@ -67,8 +67,11 @@ pub(super) fn refuse_repeated_coordinates(plan: &TablePlan, batch: &Batch) -> Re
     if names.is_empty() {
         return Ok(());
     }
-    Err(Error::data(format!("source coordinates stand in column {}, and would give the secret parameters away", names.join(" and ")))
-        .with_cure("leave it out with `drop` (--drop), or transform it with `coordinates` (--east, --north)"))
+    Err(Error::data(format!(
+        "source coordinates stand in column {}, and would give the secret parameters away",
+        names.join(" and ")
+    ))
+    .with_cure("leave it out with `drop` (--drop), or transform it with `coordinates` (--east, --north)"))
 }
 
 #[derive(Clone, Copy, Default)]

@@ -3,10 +3,12 @@
 mod coordinates;
 mod geometry;
 mod leak;
+mod metadata;
 
 use datumsync_connector::{Batch, Cells, Fault, Result, Value};
 
 pub(crate) use coordinates::CoordinatePair;
+pub(crate) use metadata::withhold_metadata;
 
 use crate::plan::TablePlan;
 
@@ -20,6 +22,7 @@ impl Shaper {
     pub fn shape(&mut self, plan: &TablePlan, mut batch: Batch) -> Result<Batch> {
         if plan.is_secret {
             leak::refuse_repeated_coordinates(plan, &batch)?;
+            metadata::clean_style_rows(&plan.target, &mut batch)?;
         }
         for &index in &plan.required {
             let cells = Cells::new(&batch.columns[index])?;

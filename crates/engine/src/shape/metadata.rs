@@ -1,0 +1,51 @@
+//! Withholds what describes a table in source coordinates, which would give secret parameters away.
+
+use datumsync_connector::{Batch, BatchBuilder, Cells, Result, Table, Value};
+use serde_json::Value as Json;
+
+/// The column in which QGIS saves a layer's style, in any store. The style repeats the layer's metadata and extent.
+const STYLE_COLUMN: &str = "styleQML";
+
+/// A shorter number places nothing to the metre, and a year has four.
+const TELLING_DIGITS: usize = 5;
+
+pub(crate) fn withhold_metadata(table: &mut Table) {
+    let holds_a_coordinate = |text: &mut String| {
+        text.split(|each: char| !each.is_ascii_digit() && each != '.').any(|number| number.len() >= TELLING_DIGITS)
+    };
+    table.description.take_if(holds_a_coordinate);
+    if let Some(native) = &mut table.native {
+        native.metadata = Json::Null;
+        clean_styles_within(&mut native.definition);
+    }
+}
+
+fn clean_styles_within(value: &mut Json) {
+    match value {
+        Json::String(text) => *text = without_metadata(text),
+        Json::Array(items) => items.iter_mut().for_each(clean_styles_within),
+        Json::Object(members) => members.values_mut().for_each(clean_styles_within),
+        _ => {}
+    }
+}
+
+pub(super) fn clean_style_rows(table: &Table, batch: &mut Batch) -> Result<()> {
+    let Some(index) = table.column_index(STYLE_COLUMN) else { return Ok(()) };
+    let mut builder = BatchBuilder::new(&Table { columns: vec![table.columns[index].clone()], ..Table::default() });
+    let cells = Cells::new(&batch.columns[index])?;
+    for row in 0..batch.rows {
+        match cells.get(row) {
+            Value::Text(style) => builder.push(0, Value::text(&without_metadata(&String::from_utf8_lossy(style)))),
+            other => builder.push(0, other),
+        }
+    }
+    batch.columns[index] = builder.finish_columns()?.remove(0);
+    Ok(())
+}
+
+fn without_metadata(style: &str) -> String {
+    match (style.split_once("<resourceMetadata>"), style.rsplit_once("</resourceMetadata>")) {
+        (Some((before, _)), Some((_, after))) => [before, after].concat(),
+        _ => style.to_owned(),
+    }
+}
