@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use datumsync_connector::{Error, Result};
-use encoding_rs::{Decoder, DecoderResult, Encoding, GB18030, GBK, UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs::{Decoder, DecoderResult, Encoding, GB18030, GBK, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
 use super::{Charset, encoding_named};
 
@@ -17,6 +17,8 @@ const MAX_RECORD: usize = 256 << 20;
 
 /// How much of the text that is not ASCII decides the encoding.
 const EVIDENCE: usize = 64 << 10;
+
+const ENCODING_CURE: &str = "name the file's encoding with `encoding` (--encoding); Chinese files are mostly GBK";
 
 #[derive(Clone, Debug)]
 pub struct TextFile {
@@ -99,14 +101,38 @@ fn detect(path: &Path) -> Result<&'static Encoding> {
     if valid >= 4 * invalid {
         return Ok(UTF_8);
     }
-    // A few words fit many encodings. Where the bytes come in pairs, Chinese is the likeliest.
-    let runs = evidence.split(u8::is_ascii);
-    let paired: usize = runs.map(<[u8]>::len).filter(|length| length % 2 == 0).sum();
-    let region = (paired * 4 > (valid + invalid) * 3).then_some(b"cn".as_slice());
+    guess_older(&evidence, valid + invalid)
+}
+
+/// `high` is the number of bytes that are not ASCII.
+fn guess_older(evidence: &[u8], high: usize) -> Result<&'static Encoding> {
+    // Accented letters stand alone or within a word. Chinese comes in pairs of bytes, and apart from words.
+    let runs: Vec<&[u8]> = evidence.chunk_by(|a, b| a.is_ascii() == b.is_ascii()).collect();
+    let is_apart = |at: usize| {
+        let before = at.checked_sub(1).and_then(|before| runs[before].last());
+        runs[at].len() > 2 || (runs[at].len() == 2 && !before.is_some_and(u8::is_ascii_alphabetic))
+    };
+    let apart: Vec<&[u8]> =
+        (0..runs.len()).filter(|&at| !runs[at].is_ascii() && is_apart(at)).map(|at| runs[at]).collect();
+    let leads: Vec<u8> = apart.iter().flat_map(|run| run.iter().step_by(2)).copied().collect();
+    let is_double_byte = leads.len() * 4 > high;
+    // GB 2312 puts punctuation and the everyday characters first.
+    let looks_chinese =
+        is_double_byte && leads.iter().filter(|lead| (0xa1..=0xd7).contains(*lead)).count() * 2 >= leads.len();
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-    detector.feed(&evidence, false);
-    let guess = detector.guess(region, Utf8Detection::Deny);
-    Ok(if guess == GBK { GB18030 } else { guess })
+    detector.feed(evidence, false);
+    let guess = detector.guess(looks_chinese.then_some(b"cn"), Utf8Detection::Deny);
+    // A few words fit many encodings, so only the two likeliest are taken without asking.
+    let read_as = |encoding: &'static Encoding| encoding.decode_without_bom_handling(evidence).0;
+    // Big5 read as GBK is full of kana and private characters.
+    let is_stray = |letter: &char| matches!(letter, '\u{3041}'..='\u{30fa}' | '\u{e000}'..='\u{f8ff}');
+    match is_double_byte {
+        _ if guess == GBK && read_as(GBK).chars().filter(is_stray).count() * 10 < high => Ok(GB18030),
+        false if read_as(guess) == read_as(WINDOWS_1252) => Ok(WINDOWS_1252),
+        _ => {
+            Err(Error::data("it is not UTF-8, and its bytes do not tell which encoding it is").with_cure(ENCODING_CURE))
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -192,7 +218,7 @@ impl TextReader {
     #[cold]
     fn bad_bytes(&self) -> Error {
         Error::data(format!("the text is not valid {}", self.decoder.encoding().name()))
-            .with_cure("name the file's encoding with `encoding` (--encoding); Chinese files are mostly GBK")
+            .with_cure(ENCODING_CURE)
             .at(self.place(self.rest().len()))
     }
 

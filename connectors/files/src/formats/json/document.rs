@@ -70,7 +70,7 @@ impl Layout {
             Some(b'{') if !prefers_sequence => {}
             _ => return Ok(Layout::Sequence),
         }
-        let mut lists = Vec::new();
+        let (mut lists, mut empty_lists) = (Vec::new(), Vec::new());
         let mut is_feature = false;
         json.members(|json, name| {
             let is_usual = LIST_NAMES.contains(&name.to_lowercase().as_str());
@@ -87,13 +87,19 @@ impl Layout {
                 holds_objects.get_or_insert(json.peek()? == Some(b'{'));
                 json.skip()
             })?;
-            if holds_objects.unwrap_or(is_usual) {
-                lists.push((name, is_usual));
+            match holds_objects {
+                Some(false) => {}
+                None if !is_usual => empty_lists.push((name, false)),
+                _ => lists.push((name, is_usual)),
             }
             Ok(true)
         })?;
         if is_feature || json.peek()? == Some(b'{') {
             return Ok(Layout::Sequence);
+        }
+        // An API's last page is empty, whatever it calls its list.
+        if lists.is_empty() && empty_lists.len() == 1 {
+            lists = empty_lists;
         }
         match (lists.iter().find(|(_, is_usual)| *is_usual), lists.as_slice()) {
             (Some((name, _)), _) | (None, [(name, _)]) => Ok(Layout::Member(name.clone())),

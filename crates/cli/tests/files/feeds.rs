@@ -1,0 +1,87 @@
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::{listing, pipeline, program, records, sync};
+
+const KEYED: &str = "name = 'in'\nkey = ['id']";
+
+fn feed(format: &str) -> String {
+    format!("'feed'\nmode = 'feed'\nformat = '{format}'")
+}
+
+fn sorted(records: Value) -> Value {
+    let mut records = records.as_array().unwrap().clone();
+    records.sort_by_key(Value::to_string);
+    records.into()
+}
+
+#[test]
+fn each_window_with_changes_is_one_numbered_file() {
+    for format in ["csv", "json", "jsonl", "parquet"] {
+        let program = program();
+        pipeline(&program, "'in.csv'", KEYED, &feed(format));
+        program.write("in.csv", "id,v\n1,a\n2,b\n");
+        assert_eq!((sync(&program), sync(&program)), ([2, 0, 0], [0, 0, 0]));
+        let first = format!("feed/in/0000000001.{format}");
+        assert_eq!(
+            records(&program, &first),
+            json!([{"_op": "I", "id": "1", "v": "a"}, {"_op": "I", "id": "2", "v": "b"}])
+        );
+        std::fs::remove_file(program.path(&first)).unwrap();
+
+        program.write("in.csv", "id,v\n2,B\n3,c\n");
+        assert_eq!(sync(&program), [1, 1, 1]);
+        assert_eq!(listing(&program, "feed/in"), [format!("0000000002.{format}")]);
+        let nothing = if format == "csv" { json!("") } else { Value::Null };
+        assert_eq!(
+            sorted(records(&program, &format!("feed/in/0000000002.{format}"))),
+            json!([{"_op": "D", "id": "1", "v": nothing}, {"_op": "I", "id": "3", "v": "c"}, {"_op": "U", "id": "2", "v": "B"}])
+        );
+    }
+}
+
+#[test]
+fn without_a_key_a_deleted_row_is_given_whole() {
+    let program = program();
+    pipeline(&program, "'in.csv'", "", &feed("jsonl"));
+    program.write("in.csv", "a,b\nx,1\nx,1\ny,2\n");
+    sync(&program);
+    program.write("in.csv", "a,b\nx,1\ny,2\n");
+    sync(&program);
+    assert_eq!(program.read("feed/in/0000000002.jsonl"), "{\"_op\":\"D\",\"a\":\"x\",\"b\":\"1\"}\n");
+}
+
+#[test]
+fn a_file_that_could_not_be_put_in_place_appears_on_the_next_run() {
+    let program = program();
+    pipeline(&program, "'in.csv'", KEYED, &feed("csv"));
+    program.write("in.csv", "id,v\n1,a\n");
+    std::fs::create_dir(program.path("feed")).unwrap();
+    program.write("feed/in", "in the way of the table's folder");
+    program.run("sync p.toml").exits(1);
+    std::fs::remove_file(program.path("feed/in")).unwrap();
+    assert_eq!(sync(&program), [0, 0, 0]);
+    assert_eq!(listing(&program, "feed/in"), ["0000000001.csv"]);
+    assert_eq!(program.read("feed/in/0000000001.csv"), "_op,id,v\nI,1,a\n");
+}
+
+#[test]
+fn every_change_appears_exactly_once_however_runs_are_killed() {
+    let program = program();
+    pipeline(&program, "'in.csv'", KEYED, &feed("csv"));
+    let mut source = "id,v\n".to_owned();
+    for round in 0..40 {
+        source += &format!("{round},a\n");
+        program.write("in.csv", &source);
+        let doomed = program.start("sync p.toml");
+        std::thread::sleep(Duration::from_millis(15 + round));
+        drop(doomed);
+    }
+    sync(&program);
+    let names = listing(&program, "feed/in");
+    assert_eq!(names, (1..=names.len()).map(|number| format!("{number:010}.csv")).collect::<Vec<_>>());
+    let emitted: String =
+        names.iter().map(|name| program.read(&format!("feed/in/{name}")).replace("_op,id,v\n", "")).collect();
+    assert_eq!(emitted, (0..40).map(|id| format!("I,{id},a\n")).collect::<String>());
+}
