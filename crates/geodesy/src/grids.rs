@@ -65,7 +65,8 @@ impl Shelf<'_> {
             }
         })?;
         let uses_height = ["cart", "molodensky", "towgs84", "topocentric"].iter().any(|word| definition.contains(word));
-        Ok(ProjStep { pipeline, nature: Nature { analytic: !has_files, uses_height, ..Nature::SMOOTH }, scale: 1.0 })
+        let nature = Nature { analytic: !has_files && pipeline.is_smooth(), uses_height, ..Nature::SMOOTH };
+        Ok(ProjStep { pipeline, nature, scale: 1.0 })
     }
 }
 

@@ -174,7 +174,7 @@ fn home_of(crs: &Crs) -> Option<Area> {
 }
 
 fn near(home: Area) -> Area {
-    home.widened(MARGIN_DEGREES).overlap(Area::from([-540.0, -89.9, 540.0, 89.9]))
+    home.widened(MARGIN_DEGREES).overlap(Area::from([-540.0, -90.0, 540.0, 90.0]))
 }
 
 /// Catches what only the data as a whole can show, since each of its points could be right by itself.

@@ -144,10 +144,11 @@ impl Step for Frame {
     }
 
     fn nature(&self) -> Nature {
-        match self.surface {
+        match &self.surface {
             // The kernel's tiles lie on the map, and these coordinates are not on one.
             Surface::Geocentric => Nature { analytic: false, ..Nature::SPATIAL },
-            _ => Nature::SMOOTH,
+            Surface::Projected(pipeline) => Nature { analytic: pipeline.is_smooth(), ..Nature::SMOOTH },
+            Surface::Geographic => Nature::SMOOTH,
         }
     }
 }

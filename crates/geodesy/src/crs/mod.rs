@@ -62,7 +62,9 @@ impl Crs {
             })?;
             let facts = Facts::of(&crs, &definition).ok_or_else(|| {
                 Error::usage(format!("the CRS \"{}\" does not give positions that PROJ can compute with", crs.name()))
-                    .with_cure("name a geographic, projected, geocentric or local CRS")
+                    .with_cure(
+                        "name a horizontal or geocentric CRS; if it is one, a newer PROJ may have its projection",
+                    )
             })?;
             Ok(Crs(Arc::new(facts)))
         })

@@ -34,6 +34,12 @@ impl Pipeline {
         &self.definition
     }
 
+    /// False for the projections whose rounding or iteration in PROJ jitters by micrometres, which no polynomial follows.
+    pub fn is_smooth(&self) -> bool {
+        const JITTERY: [&str; 7] = ["poly", "cass", "loxim", "vandg", "tpeqd", "peirce_q", "adams_ws2"];
+        !self.definition.split(' ').filter_map(|word| word.strip_prefix("+proj=")).any(|name| JITTERY.contains(&name))
+    }
+
     pub fn run(&self, direction: Direction, points: &mut [Point]) {
         let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
         let borrowed = idle().pop();
