@@ -1,0 +1,163 @@
+//! What is written does not pair a source coordinate with its image.
+
+use datumsync_testkit::{Database, GeoPackage, square};
+
+use crate::office::*;
+use crate::trace::Marks;
+
+/// Coordinates with digits that occur nowhere else.
+const MARKED: [f64; 2] = [43_918.273_645_5, 27_465.192_837_4];
+
+fn assert_source_is_not_in(office: &Office, files: &[&str], said: &str) {
+    let mut marks = Marks::default();
+    MARKED.into_iter().for_each(|value| marks.number(value));
+    let mut found = marks.found_in(said.as_bytes(), "the messages");
+    for name in files {
+        found.extend(marks.found_in(&std::fs::read(office.program.path(name)).unwrap(), name));
+    }
+    assert!(found.is_empty(), "{found:#?}");
+}
+
+#[test]
+fn a_vertex_at_the_origin_is_a_faulty_row() {
+    let office = Office::new();
+    office.add_parcel([0.0, 0.0]);
+    office.run("convert city.gpkg out.gpkg --config job.toml").fails(1, &["fid 4", "(0, 0)"]);
+    office.run("convert city.gpkg out.gpkg --config job.toml --on-error warn").exits(4);
+    office.assert_holds(&PARCELS);
+    assert_ne!(office.run("transform --config job.toml 0 0").code, Some(0));
+
+    office.source.create("blocks", "fid {id}", Some(("POLYGON", 2435)));
+    office.source.execute("UPDATE gpkg_geometry_columns SET srs_id = -1; UPDATE gpkg_contents SET srs_id = -1");
+    let block = office.source.geometry(&square(-500.0, -500.0, 500.0), -1);
+    office.source.execute(&format!("INSERT INTO blocks (geom) VALUES ({block})"));
+    office.run("convert city.gpkg blocks.gpkg --config job.toml --table blocks").fails(1, &["(0, 0)"]);
+}
+
+#[test]
+fn a_column_that_repeats_source_coordinates_stops_the_run_until_it_is_dropped() {
+    for (kind, value) in [
+        ("DOUBLE", "ST_MinX(geom)"),
+        ("DOUBLE", "round(ST_MinY(geom), 1)"),
+        ("TEXT", "printf('%.3f', ST_MinX(geom))"),
+        ("TEXT", "printf('POINT (%.3f %.3f)', ST_MinX(geom), ST_MinY(geom))"),
+    ] {
+        let office = Office::new();
+        office.add_parcel(MARKED);
+        office.source.execute(&format!("ALTER TABLE parcels ADD memo {kind}; UPDATE parcels SET memo = {value}"));
+        let ran = office.run("sync job.toml");
+        assert_source_is_not_in(&office, &[], &ran.stderr);
+        ran.fails(1, &["memo", "drop"]);
+        assert_eq!(office.target.rows("parcels", &["fid"]), None, "{value}");
+        office.configure(COMMAND, "[[tables]]\nname = 'parcels'\ndrop = ['memo']");
+        office.run("sync job.toml").succeeds();
+    }
+}
+
+#[test]
+fn coordinates_that_appear_in_a_column_later_stop_the_run_too() {
+    let office = Office::new();
+    office.source.execute("ALTER TABLE parcels ADD x DOUBLE; ALTER TABLE parcels ADD y DOUBLE");
+    office.run("sync job.toml").succeeds();
+    office.add_parcel(MARKED);
+    office.source.execute("UPDATE parcels SET x = ST_MinY(geom), y = ST_MinX(geom) WHERE fid = 4");
+    office.run("sync job.toml").fails(1, &["drop"]);
+    assert_source_is_not_in(&office, &["out.gpkg"], "");
+}
+
+#[test]
+fn coordinates_in_a_minority_of_rows_stop_the_run() {
+    for (others, marked) in [
+        ("x = 0, y = 0", "x = ST_MinX(geom), y = ST_MinY(geom)"),
+        ("memo = 'surveyed in 1998'", "memo = printf('corner at X=%.3f, Y=%.3f.', ST_MinY(geom), ST_MinX(geom))"),
+    ] {
+        let office = Office::new();
+        office.add_parcel(MARKED);
+        office.source.execute(&format!(
+            "ALTER TABLE parcels ADD x DOUBLE; ALTER TABLE parcels ADD y DOUBLE; ALTER TABLE parcels ADD memo TEXT;
+             UPDATE parcels SET {others}; UPDATE parcels SET {marked} WHERE fid > 2"
+        ));
+        office.run("sync job.toml").fails(1, &["drop"]);
+    }
+}
+
+#[test]
+fn metadata_state_and_rejects_hold_no_source_coordinate() {
+    let office = Office::new();
+    let [east, north] = MARKED;
+    office.add_parcel(MARKED);
+    office.add_parcel([east, f64::INFINITY]);
+    let script = format!(
+        "source = ogr.Open('city.gpkg', 1)
+source.SetMetadataItem('CORNER', '{east} {north}')
+source.GetLayer('parcels').SetMetadataItem('CORNER', '{east} {north}')
+source.GetLayer('parcels').SetMetadataItem('DESCRIPTION', 'reaches {east} {north}')
+source = None"
+    );
+    datumsync_testkit::python(office.program.folder(), &script);
+    office.source.execute(&format!("UPDATE gpkg_contents SET max_x = {east}, max_y = {north}"));
+    office
+        .program
+        .write("job.toml", office.program.read("job.toml").replace("[transform]", "on_error = 'skip'\n[transform]"));
+    let convert = "convert city.gpkg copy.gpkg --config job.toml --rejects rejects.jsonl";
+    let runs = ["sync job.toml", "rejects job.toml", "status job.toml", convert].map(|line| office.run(line));
+    office.target.execute("UPDATE parcels SET geom = (SELECT geom FROM parcels WHERE fid = 1) WHERE fid = 4");
+    let said: String =
+        runs.into_iter().chain([office.run("verify job.toml")]).map(|ran| ran.stdout + &ran.stderr).collect();
+    assert_source_is_not_in(&office, &["out.gpkg", "copy.gpkg", "rejects.jsonl"], &said);
+}
+
+#[test]
+fn the_extent_that_qgis_saves_in_a_style_is_not_copied() {
+    let office = Office::new();
+    let [east, north] = MARKED;
+    let style = format!(
+        r#"<qgis><resourceMetadata><extent><spatial minx="{east}" miny="{north}"/></extent></resourceMetadata></qgis>"#
+    );
+    let columns = "id {id}, f_table_catalog TEXT, f_table_schema TEXT, f_table_name TEXT, f_geometry_column TEXT,
+        styleName TEXT, styleQML TEXT, styleSLD TEXT, useAsDefault BOOLEAN, description TEXT, owner TEXT, ui TEXT";
+    office.source.create("layer_styles", columns, None);
+    office.source.execute(&format!(
+        "INSERT INTO layer_styles (f_table_name, f_geometry_column, styleName, styleQML)
+         VALUES ('parcels', 'geom', 'plain', '{style}')"
+    ));
+    office.run("convert city.gpkg all.gpkg --config job.toml").succeeds();
+    office.run("convert city.gpkg one.gpkg --config job.toml --table parcels").succeeds();
+    assert_source_is_not_in(&office, &["all.gpkg", "one.gpkg"], "");
+}
+
+#[test]
+fn a_secret_crs_is_written_as_undefined() {
+    let office = Office::new();
+    office.run("sync job.toml").succeeds();
+    let crs = "+proj=tmerc +lat_0=23 +lon_0=113.28 +x_0=41827 +ellps=krass +units=m";
+    office.safe.write("parameters", document().replacen('{', &format!(r#"{{"from_crs": "{crs}", "#), 1));
+    office.run("convert out.gpkg back.gpkg --inverse --parameters-command ./reader").succeeds();
+    let back = GeoPackage(office.program.path("back.gpkg"));
+    let declared = "SELECT definition FROM gpkg_spatial_ref_sys JOIN gpkg_geometry_columns USING (srs_id)";
+    assert_eq!(back.texts(declared), ["undefined"]);
+}
+
+#[test]
+fn row_hashes_and_the_fingerprint_are_keyed_by_the_secret() {
+    let stored = |is_secret: bool, document: String| {
+        let office = Office::new();
+        office.safe.write("parameters", document);
+        if !is_secret {
+            office.configure(&format!("{{ file = '{}' }}", office.parameters()), "");
+        }
+        office.run("sync job.toml").succeeds();
+        let state = |value: &str, section: &str| {
+            office
+                .target
+                .texts(&format!("SELECT {value} FROM gpkg_datumsync_state WHERE section = '{section}'"))
+                .remove(0)
+        };
+        (state("hex(value)", "hashes/parcels"), state("CAST(value AS TEXT) ->> 'fingerprint'", "tables"))
+    };
+    let other = || document().replace("386517", "386518");
+    let (public, secret) = (stored(false, document()), stored(true, document()));
+    assert_eq!(stored(false, other()).0, public.0, "a plain hash depends on the source row alone");
+    assert!(secret.0 != public.0 && secret.1 != public.1);
+    assert_ne!(stored(true, other()).0, secret.0);
+}
