@@ -89,8 +89,8 @@ impl Source for GdalSource {
         self.snapshot()?.left_behind().at(self.path.display())
     }
 
-    fn blocks_editors(&self) -> bool {
-        false
+    fn waiting_editors(&self) -> Option<datumsync_connector::Probe> {
+        None
     }
 
     fn wait(&mut self, timeout: Duration) -> Result<bool> {

@@ -199,8 +199,8 @@ impl Source for PostgresSource {
         Ok(db.client.values(&sql, &[&db.server.schema, OWN_SCHEMA, &db.has_own_schema.to_string()])?)
     }
 
-    fn blocks_editors(&self) -> bool {
-        false
+    fn waiting_editors(&self) -> Option<datumsync_connector::Probe> {
+        None
     }
 
     fn wait(&mut self, timeout: Duration) -> Result<bool> {

@@ -166,7 +166,7 @@ impl BatchBuilder {
         BatchBuilder { columns, rows: 0, bytes: 0, faults: Vec::new() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, column: usize, mut value: Value<'_>) {
         if let Value::Text(bytes) | Value::Blob(bytes) = value {
             self.bytes += bytes.len();
@@ -261,6 +261,7 @@ fn take_keeping_room<T>(values: &mut Vec<T>) -> Vec<T> {
 /// Keeps one list per storage. A null takes a place in the list of the column's own storage.
 struct ColumnBuilder {
     own: Storage,
+    /// Of each cell. Empty until one differs from the column's own.
     storages: Vec<i8>,
     own_nulls: NullBufferBuilder,
     ints: Vec<i64>,
@@ -282,8 +283,22 @@ impl ColumnBuilder {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, value: Value<'_>) {
+        match (self.own, value) {
+            _ if !self.storages.is_empty() => return self.push_unusual(value),
+            (Storage::Int, Value::Int(int)) => self.ints.push(int),
+            (Storage::Real, Value::Real(real)) => self.reals.push(real),
+            (Storage::Text, Value::Text(bytes)) => self.texts.push(bytes),
+            (Storage::Blob, Value::Blob(bytes)) => self.blobs.push(bytes),
+            _ => return self.push_unusual(value),
+        }
+        self.own_nulls.append_non_null();
+    }
+
+    /// A null, or any value of a column that is or becomes mixed.
+    #[inline(never)]
+    fn push_unusual(&mut self, value: Value<'_>) {
         let (storage, int, real, bytes): (Storage, i64, f64, &[u8]) = match value {
             Value::Null => (self.own, 0, 0.0, &[]),
             Value::Int(int) => (Storage::Int, int, 0.0, &[]),
@@ -297,14 +312,24 @@ impl ColumnBuilder {
             Storage::Text => self.texts.push(bytes),
             Storage::Blob => self.blobs.push(bytes),
         }
-        self.storages.push(storage as i8);
+        if storage != self.own || !self.storages.is_empty() {
+            self.list_storages();
+            self.storages.push(storage as i8);
+        }
         if storage == self.own {
             self.own_nulls.append(!value.is_null());
         }
     }
 
+    fn list_storages(&mut self) {
+        if self.storages.is_empty() {
+            self.storages.resize(self.own_nulls.len(), self.own as i8);
+        }
+    }
+
     fn finish(&mut self) -> Result<ArrayRef> {
-        let is_plain = self.own_nulls.len() == self.storages.len();
+        let is_plain = self.storages.is_empty();
+        self.list_storages();
         let own = self.finish_list(self.own);
         let plain = match self.own {
             _ if !is_plain => None,

@@ -19,6 +19,6 @@ pub use datumsync_error::{At, Error, Kind, Result, suggest};
 pub use key::Key;
 pub use schema::{Bound, Column, ColumnType, Crs, GeometryColumn, Native, Presence, Since, Table};
 pub use store::{
-    Access, ItemSink, Limitation, Refusal, Sink, Source, State, Store, TableWriter, Target, WriteMode, Written,
+    Access, ItemSink, Limitation, Probe, Refusal, Sink, Source, State, Store, TableWriter, Target, WriteMode, Written,
 };
 pub use value::Value;

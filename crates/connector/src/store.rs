@@ -23,6 +23,9 @@ pub trait Store: Send {
     fn scan(&mut self, table: &Table, sink: Sink<Batch>) -> Result<()>;
 }
 
+/// A question that can be asked while the source is busy with a scan.
+pub type Probe = Box<dyn Fn() -> bool + Send>;
+
 pub trait Source: Store {
     /// Starts reading from one snapshot of all tables.
     fn begin(&mut self) -> Result<()>;
@@ -36,8 +39,9 @@ pub trait Source: Store {
     /// A sentence for each thing in the source that is not a table and so is not copied, such as a tile pyramid.
     fn left_behind(&mut self) -> Result<Vec<String>>;
 
-    /// Whether editors have to wait for the snapshot's end. If so, rows are spilled rather than read slowly.
-    fn blocks_editors(&self) -> bool;
+    /// Where the snapshot keeps editors from committing, a way to ask whether one is waiting. From then on, rows
+    /// are spilled rather than read at the target's pace.
+    fn waiting_editors(&self) -> Option<Probe>;
 
     /// Returns true as soon as the source may differ from the last snapshot, or false after `timeout`.
     fn wait(&mut self, timeout: Duration) -> Result<bool>;

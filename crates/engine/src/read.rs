@@ -1,10 +1,12 @@
 //! The reader's side of a window: what to take from each table of the source's snapshot.
 
+use std::thread;
+
 use datumsync_connector::{At, Batch, Change, Error, Key, Places, Result, Sink, Source, Table};
 
 use crate::cast::cast;
 use crate::diff::{Differ, KEY_CURE, Ledger, Scanned};
-use crate::flow::{Outlet, Piece, flow};
+use crate::flow::{Outlet, Piece, ended_early, flow};
 use crate::guard::Census;
 use crate::plan::TablePlan;
 use crate::records::hashes_section;
@@ -106,7 +108,7 @@ pub(crate) fn read_tables<T>(
     write: impl FnOnce(&Outlet) -> Result<T>,
 ) -> Result<T> {
     flow(
-        snapshot.source.blocks_editors(),
+        snapshot.source.waiting_editors(),
         |inlet| {
             for (plan, reading) in readings {
                 reading.read(snapshot.source, &plan.selection, control, &mut |piece| inlet.send(plan, piece))?;
@@ -142,10 +144,13 @@ impl Reading {
             // A rejected row may lie anywhere below the mark.
             let narrowing = self.watermark.as_ref().filter(|_| self.retry.is_empty());
             let since = narrowing.map(|tracker| tracker.progress.since(&selection.rule)).transpose();
-            source.scan(&Table { since: since.at(selection.place())?.flatten(), ..table.clone() }, &mut |batch| {
+            let narrowed = Table { since: since.at(selection.place())?.flatten(), ..table.clone() };
+            let compares = self.differ.is_some();
+            let take = &mut |batch| {
                 counted.count(table, &batch);
                 self.pass(batch, selection, control, sink)
-            })?;
+            };
+            if compares { scan_ahead(source, &narrowed, take) } else { source.scan(&narrowed, take) }?;
             census = Some(counted).filter(|_| self.wanted != Wanted::Recent);
         }
         if let Some(differ) = &mut self.differ {
@@ -196,6 +201,18 @@ impl Reading {
         };
         if batch.rows == 0 { Ok(()) } else { sink(Piece::Rows(batch)) }
     }
+}
+
+/// Scans on a thread of its own, so that hashing one batch overlaps reading the next.
+fn scan_ahead(source: &mut dyn Source, table: &Table, sink: Sink<Batch>) -> Result<()> {
+    let (sender, batches) = crossbeam_channel::bounded(4);
+    thread::scope(|scope| {
+        let scan = thread::Builder::new().name("scan".to_owned()).spawn_scoped(scope, move || {
+            source.scan(table, &mut |batch| sender.send(batch).map_err(|_| ended_early()))
+        })?;
+        batches.into_iter().try_for_each(sink)?;
+        scan.join().map_err(|_| ended_early())?
+    })
 }
 
 fn refuse_null_keys(table: &Table, batch: &Batch) -> Result<()> {

@@ -154,8 +154,8 @@ impl Source for FileSource {
         self.snapshot()?.notes()
     }
 
-    fn blocks_editors(&self) -> bool {
-        false
+    fn waiting_editors(&self) -> Option<datumsync_connector::Probe> {
+        None
     }
 
     fn wait(&mut self, timeout: Duration) -> Result<bool> {

@@ -5,14 +5,14 @@ mod stamp;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use datumsync_connector::{At, Batch, Capture, Error, Result, Sink, Source, Store, Table};
+use datumsync_connector::{At, Batch, Capture, Error, Probe, Result, Sink, Source, Store, Table};
 
 use crate::Flavour;
 use crate::capture::OpenWindow;
 use crate::format::layout::Layout;
 use crate::format::read::Reader;
 use crate::format::{catalog, definition, functions};
-use crate::sqlite::Db;
+use crate::sqlite::{Db, sidecar};
 use stamp::Stamp;
 
 pub struct SqliteSource {
@@ -97,8 +97,10 @@ impl Source for SqliteSource {
         Ok(catalog::inventory(db, *flavour)?.left_behind)
     }
 
-    fn blocks_editors(&self) -> bool {
-        self.blocks_editors
+    /// An editor writes its journal before it asks for the lock that we hold up.
+    fn waiting_editors(&self) -> Option<Probe> {
+        let journal = sidecar(&self.path.canonicalize().ok().filter(|_| self.blocks_editors)?, "-journal");
+        Some(Box::new(move || journal.metadata().is_ok_and(|file| file.len() > 0)))
     }
 
     fn wait(&mut self, timeout: Duration) -> Result<bool> {

@@ -98,7 +98,7 @@ fn reading_a_wal_database_sees_its_log_and_leaves_no_trace() {
     let editor = rusqlite::Connection::open(&path).unwrap();
     editor.execute_batch("INSERT INTO t VALUES (2)").unwrap();
     let mut source = snapshot(&path);
-    assert!(!source.blocks_editors());
+    assert!(source.waiting_editors().is_none());
     editor.execute_batch("INSERT INTO t VALUES (3)").unwrap();
     assert_eq!(scanned(&mut source, &table), ["1", "2"]);
     source.end().unwrap();
@@ -122,7 +122,7 @@ fn waiting_ends_when_the_file_is_replaced_by_one_of_the_same_size_and_time() {
     });
     let mut source = SqliteSource::open(&path).unwrap();
     source.begin().and_then(|()| source.end()).unwrap();
-    assert!(source.blocks_editors() && !source.wait(Duration::from_millis(20)).unwrap());
+    assert!(!source.waiting_editors().unwrap()() && !source.wait(Duration::from_millis(20)).unwrap());
     fs::rename(other, &path).unwrap();
     assert!(source.wait(Duration::ZERO).unwrap());
     source.begin().unwrap();

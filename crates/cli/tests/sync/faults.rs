@@ -1,6 +1,8 @@
 //! What can happen to files: a full disk, a lock, damage, a restored backup.
 
 use std::fs;
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
 
 use datumsync_testkit::{Database, GeoPackage, Rig, counts};
 
@@ -51,6 +53,21 @@ fn a_locked_file_is_named_and_a_watch_waits_it_out() {
             });
         }
     });
+}
+
+#[test]
+fn an_editor_commits_while_a_stalled_target_holds_the_copy_back() {
+    let rig = Rig::new(by("diff"), 500);
+    rig.source.execute("UPDATE parcels SET note = hex(zeroblob(50000)) || id");
+    let mut command =
+        rig.program.command(&["convert", "source.gpkg", "-", "--table", "parcels", "--target-format", "jsonl"]);
+    let mut copy = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let mut lines = BufReader::new(copy.stdout.take().unwrap()).lines().map(Result::unwrap);
+    lines.next().unwrap();
+    rig.source.execute("DELETE FROM parcels");
+    let notes = lines.map(|line| serde_json::from_str::<serde_json::Value>(&line).unwrap()["note"].clone());
+    assert!(notes.eq((2..=500).map(|id| "0".repeat(100_000) + &id.to_string())));
+    assert!(copy.wait().unwrap().success());
 }
 
 #[test]

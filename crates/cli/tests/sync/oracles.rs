@@ -136,7 +136,7 @@ fn a_layer_overwritten_by_gdal_stops_the_sync_until_it_is_deployed_and_recopied(
         .succeeds();
     program.run("sync pipeline.toml").fails(1, &["roads", "deploy"]);
     program.run("deploy pipeline.toml").succeeds();
-    
+
     let report = program.run("sync pipeline.toml --recopy --table roads --json").json(0);
     assert_eq!([counts(&report, "roads"), counts(&report, "parcels")], [[14, 0, 0, 0], [0; 4]]);
     program.run("undeploy pipeline.toml").succeeds();

@@ -4,10 +4,10 @@ mod spool;
 
 use std::collections::VecDeque;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use crossbeam_channel::{Receiver, Sender, bounded};
-use datumsync_connector::{Batch, Error, Key, Result};
+use crossbeam_channel::{Receiver, Select, Sender, bounded};
+use datumsync_connector::{Batch, Error, Key, Probe, Result};
 
 pub(crate) use spool::{Spool, TEMPORARY_FILE};
 
@@ -21,8 +21,8 @@ const DEPTH: usize = 24;
 /// Bounds what is in flight when single rows are huge: such a batch takes a place for each of these.
 const PLACE_BYTES: usize = 4 << 20;
 
-/// How long a slow target may hold back a reader that blocks editors. GDAL gives up on a lock after five seconds.
-const PATIENCE: Duration = Duration::from_millis(2500);
+/// How often a reader that is held back looks for waiting editors. GDAL gives up on a lock after five seconds.
+const PROBE_EVERY: Duration = Duration::from_millis(20);
 
 /// What a table's reader sends and its writer receives.
 pub(crate) enum Piece<Rows> {
@@ -51,20 +51,34 @@ type Promise = Receiver<Result<Batch>>;
 pub(crate) struct Inlet<'a> {
     work: Sender<(&'a TablePlan, Batch, Sender<Result<Batch>>)>,
     ordered: Sender<Result<Option<Piece<Promise>>>>,
-    deadline: Option<Instant>,
+    waiting_editors: Option<Probe>,
     spool: Spool,
     held: VecDeque<(&'a TablePlan, Piece<()>)>,
 }
 
 impl<'a> Inlet<'a> {
     pub fn send(&mut self, plan: &'a TablePlan, piece: Piece<Batch>) -> Result<()> {
-        let must_not_wait = || self.ordered.is_full() && self.deadline.is_some_and(|end| Instant::now() > end);
-        if self.held.is_empty() && !must_not_wait() {
+        if self.held.is_empty() && self.wait_for_room() {
             return self.forward(plan, piece);
         }
         self.held.push_back((plan, piece.map_rows(|batch| self.spool.push(batch))?));
         while !self.ordered.is_full() && self.forward_held()? {}
         Ok(())
+    }
+
+    /// Returns false if there is no room and an editor is waiting for the read to end.
+    fn wait_for_room(&self) -> bool {
+        let Some(is_editor_waiting) = &self.waiting_editors else { return true };
+        let mut room = Select::new();
+        room.send(&self.ordered);
+        let mut patience = Duration::ZERO;
+        while room.ready_timeout(patience).is_err() {
+            if is_editor_waiting() {
+                return false;
+            }
+            patience = PROBE_EVERY;
+        }
+        true
     }
 
     /// Returns whether there was anything to forward.
@@ -106,14 +120,13 @@ impl Outlet {
 /// Fails if either side does. The reader's failure counts even after the writer has all it wanted, since a source
 /// may learn only at the end that it changed while it was read.
 pub(crate) fn flow<'a, T>(
-    blocks_editors: bool,
+    waiting_editors: Option<Probe>,
     read: impl FnOnce(&mut Inlet<'a>) -> Result<()> + Send,
     write: impl FnOnce(&Outlet) -> Result<T>,
 ) -> Result<T> {
     let (work, queue) = bounded::<(&TablePlan, Batch, Sender<Result<Batch>>)>(DEPTH);
     let (ordered, outlet) = bounded(DEPTH);
-    let deadline = blocks_editors.then(|| Instant::now() + PATIENCE);
-    let mut inlet = Inlet { work, ordered, deadline, spool: Spool::default(), held: VecDeque::new() };
+    let mut inlet = Inlet { work, ordered, waiting_editors, spool: Spool::default(), held: VecDeque::new() };
     thread::scope(|scope| {
         for _ in 0..thread::available_parallelism().map_or(1, usize::from).min(DEPTH / 2) {
             let queue = queue.clone();
@@ -142,6 +155,6 @@ pub(crate) fn flow<'a, T>(
     })
 }
 
-fn ended_early() -> Error {
+pub(crate) fn ended_early() -> Error {
     Error::system("another part of the run ended early")
 }

@@ -129,8 +129,8 @@ impl Source for HttpSource {
         self.snapshot()?.notes()
     }
 
-    fn blocks_editors(&self) -> bool {
-        false
+    fn waiting_editors(&self) -> Option<datumsync_connector::Probe> {
+        None
     }
 
     fn wait(&mut self, timeout: Duration) -> Result<bool> {
