@@ -17,3 +17,7 @@ mod source;
 mod text;
 
 pub use source::GdalSource;
+
+pub fn formats() -> &'static [&'static dyn datumsync_files::Format] {
+    &[]
+}

@@ -1,0 +1,87 @@
+//! Which encoding a table's text is in.
+
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use datumsync_connector::{Error, Result};
+use datumsync_files::text::Charset;
+use encoding_rs::{Encoding, GBK, UTF_8};
+
+pub const CURE: &str = "name the file's encoding with `encoding` (--encoding); Chinese files are mostly GBK";
+
+/// dBASE language bytes and their code pages. 3 and 87 are left out: writers put them on text of any encoding.
+const LANGUAGES: [(&[u8], u16); 25] = [
+    (&[77, 122], 936),
+    (&[79, 120], 950),
+    (&[19, 123], 932),
+    (&[78, 121], 949),
+    (&[80, 124], 874),
+    (&[88, 89], 1252),
+    (&[200], 1250),
+    (&[201], 1251),
+    (&[202], 1254),
+    (&[203], 1253),
+    (&[204], 1257),
+    (&[125], 1255),
+    (&[126], 1256),
+    (&[38, 101], 866),
+    (&[4], 10000),
+    (&[150], 10007),
+    (&[1, 11, 13, 15, 17, 21, 24, 25, 27], 437),
+    (&[2, 10, 14, 16, 18, 20, 22, 26, 29, 37, 55], 850),
+    (&[31, 34, 35, 64, 100, 135], 852),
+    (&[8, 23, 102], 865),
+    (&[28, 108], 863),
+    (&[36], 860),
+    (&[103], 861),
+    (&[106, 134], 737),
+    (&[107, 136], 857),
+];
+
+pub fn named(name: &str) -> Result<&'static Encoding> {
+    Encoding::for_label(Charset::named(name)?.encoding.as_bytes())
+        .filter(|encoding| encoding.is_ascii_compatible())
+        .ok_or_else(|| Error::usage(format!("a dBASE table cannot be in {name}")).with_cure("use UTF-8 or GBK"))
+}
+
+/// The name of what the `.cpg` file declares, or else the language byte.
+pub fn declared(code_page: Option<&str>, language: u8) -> Option<String> {
+    let spelled = code_page.map(|text| text.trim().to_ascii_uppercase()).unwrap_or_default();
+    let bare = spelled.trim_start_matches("ANSI").trim_start_matches("OEM").trim();
+    match bare.strip_prefix("8859") {
+        Some(part) => Some(format!("ISO-8859-{}", part.trim_start_matches(['-', '_']))),
+        None if !matches!(bare, "" | "SYSTEM") => Some(bare.to_owned()),
+        None => LANGUAGES.iter().find(|(bytes, _)| bytes.contains(&language)).map(|(_, page)| page.to_string()),
+    }
+}
+
+/// A name for the `.cpg` file that ArcGIS and GDAL both know, and the language byte for programs that read neither.
+pub fn declare(encoding: &'static Encoding) -> (String, u8) {
+    let page = LANGUAGES.iter().find(|(_, page)| named(&page.to_string()).is_ok_and(|own| own == encoding));
+    match page {
+        Some((bytes, _)) if encoding == GBK => ("GBK".to_owned(), bytes[0]),
+        Some((bytes, page)) => (page.to_string(), bytes[0]),
+        None => (encoding.name().to_ascii_uppercase(), 0),
+    }
+}
+
+/// From pieces of text, any of which may be cut inside its last character.
+pub fn guess<'a>(texts: impl IntoIterator<Item = &'a [u8]>) -> &'static Encoding {
+    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+    let (mut utf8, mut other, mut paired, mut single) = (0, 0, 0, 0);
+    for text in texts.into_iter().filter(|text| !text.is_ascii()) {
+        let is_utf8 = str::from_utf8(text)
+            .map_or_else(|error| error.error_len().is_none() && !text[..error.valid_up_to()].is_ascii(), |_| true);
+        *(if is_utf8 { &mut utf8 } else { &mut other }) += 1;
+        for run in text.split(u8::is_ascii).map(<[u8]>::len) {
+            *(if run > 1 { &mut paired } else { &mut single }) += run;
+        }
+        // One text that was cut inside a character would rule its own encoding out.
+        let odd = text.iter().rev().take_while(|byte| !byte.is_ascii()).count();
+        detector.feed(&text[..text.len() - usize::from(odd > 1 && odd % 2 == 1)], false);
+        detector.feed(b"\n", false);
+    }
+    if utf8 >= 4 * other {
+        return UTF_8;
+    }
+    // A few words fit many encodings. Where the bytes do not stand alone, Chinese is the likeliest.
+    detector.guess((paired > 3 * single).then_some(b"cn".as_slice()), Utf8Detection::Deny)
+}
