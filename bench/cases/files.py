@@ -33,13 +33,14 @@ def work(source, target):
 
 # `towgs84` turns the other way than the coordinate-frame convention.
 SEDONADB = f"""
-import sedona.db
+import pyproj, sedona.db
 def work(source, target):
     database = sedona.db.connect()
     parcels = database.read_parquet(source)
     parcels.to_view("parcels")
     old = "{GAUSS_KRUGER} +ellps=krass +towgs84=15.8,-154.4,-82.3,-1,2,-3,2 +type=crs"
     new = "{GAUSS_KRUGER} +ellps=GRS80 +towgs84=0,0,0 +type=crs"
+    old, new = (pyproj.CRS(crs).to_json() for crs in (old, new))
     moved = f"ST_SetCRS(ST_Transform(geom, '{{old}}', '{{new}}'), 'EPSG:4547') AS geom"
     others = ", ".join(name for name in parcels.schema.names if not name.startswith("geom"))
     database.sql(f"SELECT {{moved}}, {{others}} FROM parcels").to_parquet(target)

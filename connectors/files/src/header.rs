@@ -55,10 +55,15 @@ pub fn find(rows: &[Vec<String>]) -> Result<usize> {
         width(row) >= usual.max(1) && (filled(row) * 2 > width(row) - margin || lacks_only_first)
     };
     let mut header = rows.iter().position(spans).unwrap_or(first);
-    if has_number(&rows[header]) {
-        // That is data, under a header that names too few columns.
-        header = rows[..header].iter().rposition(|row| width(row) > 0 && !has_number(row)).unwrap_or(header);
-    }
+    // What was found may be data, under a header that names too few columns.
+    let found = &rows[header];
+    let is_header = |(index, row): &(usize, &Vec<String>)| match filled(row) {
+        0 => false,
+        1 => found.iter().all(|cell| is_blank(cell) || is_number(cell)),
+        names => has_number(found) || (*index == first && index + 1 == header && names + 1 >= filled(found)),
+    };
+    let above = rows[..header].iter().enumerate().rev().filter(|(_, row)| !has_number(row)).find(is_header);
+    header = above.map_or(header, |(index, _)| index);
     let fractions = rows[header].iter().filter(|cell| is_number(cell) && cell.contains(['.', ','])).count();
     if fractions >= 2 || rows[header].iter().any(|cell| wkt_shape(cell).is_some()) {
         return Err(Error::data("its first row holds values, not the names of columns").with_cure("add a header row"));

@@ -51,6 +51,19 @@ impl FileSource {
         Ok(FileSource { origin, format, options, stamp: Stamp::default(), snapshot: None })
     }
 
+    /// Refuses a target that a pattern would read back on the next run, and so transform twice. For a folder,
+    /// give any file that will be in it.
+    pub fn refuse_target(&self, target: &Path) -> Result<()> {
+        match &self.origin {
+            Origin::Pattern(pattern) if pattern.would_match(target) => {
+                Err(Error::usage("the target matches the source's pattern, so it would be read as a source")
+                    .with_cure("write it to another folder")
+                    .at(target.display()))
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn path(&self) -> &Path {
         match &self.origin {
             Origin::File(path) => path,

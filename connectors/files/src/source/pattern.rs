@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use datumsync_connector::{Error, Result};
 use globset::{GlobBuilder, GlobMatcher};
 
+use super::identity;
 use crate::stamp::entries;
 use crate::table_name;
 
@@ -53,6 +54,12 @@ impl Pattern {
             Some(name) => name.to_owned(),
             None => table_name(&self.root.canonicalize().unwrap_or_else(|_| self.root.clone())),
         }
+    }
+
+    /// Whether a file at `path` would match, whether or not it is there yet.
+    pub fn would_match(&self, path: &Path) -> bool {
+        let (root, path) = (identity(&self.root), identity(path));
+        Path::new(&path).strip_prefix(root).is_ok_and(|rest| self.matcher.is_match(rest))
     }
 
     /// In order of their names, without hidden files and Office's lock files.

@@ -120,7 +120,8 @@ assert read("in.csv") == json.load(open("b.json", encoding="utf-8")) == read("d.
 fn a_damaged_file_is_named_by_line_and_leaves_the_target_alone() {
     let program = program();
     program.write("out.json", "old");
-    let cases: [(&[u8], &[&str]); 7] = [
+    let cases: [(&[u8], &[&str]); 8] = [
+        (b"name,street\nLi,Main,North\nWu,High,South\n", &["line 2", "3 cells"]),
         (b"a,b,c\n1,2,3\n4,5", &["line 3", "cut short"]),
         (b"a,b\n\"x\ny\",2\n3,\"open\n4,5\n", &["line 4, column 2", "never closed"]),
         (b"a,b\n1,2\n\"x\"y,3\n", &["line 3, column 1", "quote"]),

@@ -1,4 +1,4 @@
-use serde_json::json;
+use serde_json::Value;
 
 use crate::{program, py, records};
 
@@ -23,13 +23,16 @@ fn records_are_found_in_a_list_an_envelope_or_a_sequence() {
         r#"{"links": [{"rel": "self"}], "data": [{"a": 1}, {"a": 2}], "n": 2}"#,
         r#"{"orders": [{"a": 1}, {"a": 2}], "tags": ["x"]}"#,
         "{\"a\": 1}\n\n{\"a\": 2}\n",
+        r#"{"code": 0, "data": {"list": [{"a": 1}, {"a": 2}], "total": 2}}"#,
     ];
     for content in contents {
         program.write("in.json", content);
         assert_eq!(program.run("convert in.json - --target-format jsonl").succeeds(), "{\"a\":1}\n{\"a\":2}\n");
     }
-    program.write("in.json", contents[2]);
-    assert_eq!(records(&program, "in.json"), json!({"orders": [{"a": 1}, {"a": 2}], "tags": ["x"]}));
+    for content in [contents[2], contents[4]] {
+        program.write("in.json", content);
+        assert_eq!(records(&program, "in.json"), serde_json::from_str::<Value>(content).unwrap());
+    }
     program.write("in.json", r#"{"a": [{"x": 1}], "b": [{"y": 1}]}"#);
     program.run("convert in.json out.csv").fails(1, &["\"a\"", "\"b\""]);
 }

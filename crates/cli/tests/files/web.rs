@@ -74,7 +74,7 @@ fn pages_are_followed_by_link_or_placeholder_and_a_partial_answer_is_refused() {
             "/body" => page("", json!({"count": 5, "next": next, "results": rows(at)})),
             "/ogc" => page("", json!({"items": rows(at), "links": [{"rel": "next", "href": next}]})),
             "/numbered" => page("", json!(rows(at.saturating_sub(1) * 2))),
-            "/offset" => page("", json!({"total": 5, "orders": rows(at)})),
+            "/offset" => page("", json!({"data": {"total": 5, "orders": rows(at)}})),
             "/cursor" => {
                 page("", json!({"data": rows(at), "meta": {"next_cursor": next.map(|_| (at + 2).to_string())}}))
             }

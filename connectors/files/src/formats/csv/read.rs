@@ -70,7 +70,7 @@ impl Sample {
         let has_header = header::find(&self.rows).is_ok_and(|index| self.rows[index].len() > 1);
         let agreeing = self.rows.iter().filter(|row| row.len() == usual).count();
         // A separator that only some cells of a single column happen to hold is none.
-        let is_table = has_header && (agreeing * 3 >= self.rows.len() || self.rows[0].len() > 1);
+        let is_table = has_header && ((agreeing > 1 && agreeing * 3 >= self.rows.len()) || self.rows[0].len() > 1);
         if is_table { (true, agreeing, usual) } else { (false, 0, 0) }
     }
 }

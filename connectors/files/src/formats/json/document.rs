@@ -11,7 +11,11 @@ use super::Envelope;
 use crate::text::{TextFile, TextReader};
 
 /// Where an object usually keeps its records.
-const LIST_NAMES: [&str; 7] = ["features", "data", "items", "results", "records", "rows", "value"];
+const LIST_NAMES: [&str; 9] = ["features", "data", "items", "list", "result", "results", "records", "rows", "value"];
+
+fn is_usual(name: &str) -> bool {
+    LIST_NAMES.iter().any(|usual| usual.eq_ignore_ascii_case(name))
+}
 
 /// An object's members, with their values still as text.
 pub struct Members<'a>(pub Vec<(Cow<'a, str>, &'a str)>);
@@ -53,8 +57,8 @@ pub enum Layout {
     /// One object after another.
     Sequence,
     Array,
-    /// In this member of the one object.
-    Member(String),
+    /// In the one object, at the end of this path of members.
+    Member(Vec<String>),
 }
 
 pub type Visit<'a> = &'a mut dyn FnMut(&Members, u64) -> Result<()>;
@@ -70,42 +74,19 @@ impl Layout {
             Some(b'{') if !prefers_sequence => {}
             _ => return Ok(Layout::Sequence),
         }
-        let (mut lists, mut empty_lists) = (Vec::new(), Vec::new());
-        let mut is_feature = false;
-        json.members(|json, name| {
-            let is_usual = LIST_NAMES.contains(&name.to_lowercase().as_str());
-            if json.peek()? != Some(b'[') {
-                return json.raw().map(|value| is_feature |= name == "type" && value == "\"Feature\"").map(|()| true);
-            }
-            // No record of a sequence has such a member, so there is no need to look further.
-            if name == "features" {
-                lists = vec![(name, true)];
-                return Ok(false);
-            }
-            let mut holds_objects = None;
-            json.items(|json| {
-                holds_objects.get_or_insert(json.peek()? == Some(b'{'));
-                json.skip()
-            })?;
-            match holds_objects {
-                Some(false) => {}
-                None if !is_usual => empty_lists.push((name, false)),
-                _ => lists.push((name, is_usual)),
-            }
-            Ok(true)
-        })?;
-        if is_feature || json.peek()? == Some(b'{') {
-            return Ok(Layout::Sequence);
+        let mut found = Lists::default();
+        if !found.search(&mut json, &[])? || found.is_feature || json.peek()? == Some(b'{') {
+            return Ok(found.features.map_or(Layout::Sequence, Layout::Member));
         }
         // An API's last page is empty, whatever it calls its list.
-        if lists.is_empty() && empty_lists.len() == 1 {
-            lists = empty_lists;
-        }
-        match (lists.iter().find(|(_, is_usual)| *is_usual), lists.as_slice()) {
-            (Some((name, _)), _) | (None, [(name, _)]) => Ok(Layout::Member(name.clone())),
+        let lists = if found.filled.is_empty() && found.empty.len() == 1 { found.empty } else { found.filled };
+        match (lists.iter().find(|path| path.last().is_some_and(|name| is_usual(name))), lists.as_slice()) {
+            (Some(path), _) | (None, [path]) => Ok(Layout::Member(path.clone())),
             (None, []) => Ok(Layout::Sequence),
-            (None, [(a, _), (b, _), ..]) => Err(Error::data(format!("both {a:?} and {b:?} hold lists of records"))
-                .with_cure("save the one you want as a file of its own, or name it \"data\"")),
+            (None, [a, b, ..]) => {
+                Err(Error::data(format!("both {:?} and {:?} hold lists of records", a.join("."), b.join(".")))
+                    .with_cure("save the one you want as a file of its own, or name it \"data\""))
+            }
         }
     }
 
@@ -120,17 +101,47 @@ impl Layout {
                 }
             }
             Layout::Array => json.items(|json| json.record(visit))?,
-            Layout::Member(list) => json.members(|json, name| {
-                if name == *list {
-                    json.items(|json| json.record(visit))?;
-                    envelope.list = Some(name);
-                } else {
-                    envelope.others.push((name, json.raw()?));
-                }
-                Ok(true)
-            })?,
+            Layout::Member(path) => envelope = json.envelope(path, visit)?,
         }
         if json.peek()?.is_some() { Err(json.unexpected("the end of the file")) } else { Ok(envelope) }
+    }
+}
+
+/// The lists in an object that may be its records, by their paths.
+#[derive(Default)]
+struct Lists {
+    filled: Vec<Vec<String>>,
+    empty: Vec<Vec<String>>,
+    features: Option<Vec<String>>,
+    is_feature: bool,
+}
+
+impl Lists {
+    /// Returns whether it read the object to its end.
+    fn search(&mut self, json: &mut Parser, parents: &[String]) -> Result<bool> {
+        json.members(|json, name| {
+            let path = [parents, std::slice::from_ref(&name)].concat();
+            match json.peek()? {
+                // No record of a sequence has such a member, so there is no need to look further.
+                Some(b'[') if name == "features" => self.features = Some(path),
+                Some(b'[') => {
+                    let mut holds_objects = None;
+                    json.items(|json| {
+                        holds_objects.get_or_insert(json.peek()? == Some(b'{'));
+                        json.skip()
+                    })?;
+                    match holds_objects {
+                        Some(false) => {}
+                        None if !is_usual(&name) => self.empty.push(path),
+                        _ => self.filled.push(path),
+                    }
+                }
+                Some(b'{') if parents.is_empty() && is_usual(&name) => return self.search(json, &path),
+                _ => self.is_feature |= json.raw()? == "\"Feature\"" && path == ["type"],
+            }
+            Ok(self.features.is_none())
+        })?;
+        Ok(self.features.is_none())
     }
 }
 
@@ -192,6 +203,20 @@ impl Parser {
             has_more = self.eat(b',')?;
         }
         self.expect(b'}', "`,` or `}`")
+    }
+
+    /// Reads an object whose records are at the end of `path`.
+    fn envelope(&mut self, path: &[String], visit: Visit) -> Result<Envelope> {
+        let mut envelope = Envelope { list: path.first().cloned(), ..Envelope::default() };
+        self.members(|json, name| {
+            match path {
+                [list] if *list == name => json.items(|json| json.record(visit))?,
+                [parent, rest @ ..] if *parent == name => envelope.inner = Some(Box::new(json.envelope(rest, visit)?)),
+                _ => envelope.others.push((name, json.raw()?)),
+            }
+            Ok(true)
+        })?;
+        Ok(envelope)
     }
 
     fn raw(&mut self) -> Result<String> {

@@ -48,6 +48,15 @@ struct Envelope {
     list: Option<String>,
     /// The other members, as JSON text.
     others: Vec<(String, String)>,
+    /// The object in `list`, if the records are one level further down.
+    inner: Option<Box<Envelope>>,
+}
+
+impl Envelope {
+    /// The other members of both levels.
+    fn all_others(&self) -> impl Iterator<Item = &(String, String)> {
+        self.others.iter().chain(self.inner.iter().flat_map(|inner| &inner.others))
+    }
 }
 
 impl Format for Json {
@@ -87,8 +96,7 @@ pub fn each_record(
         visit(&format!("{{{}}}", members.collect::<Vec<_>>().join(",")).replace(['\n', '\r'], " "))
     })?;
     Ok(envelope
-        .others
-        .into_iter()
-        .map(|(name, json)| (name, serde_json::from_str::<serde_json::Value>(&json).unwrap_or_default()))
+        .all_others()
+        .map(|(name, json)| (name.clone(), serde_json::from_str::<serde_json::Value>(json).unwrap_or_default()))
         .collect())
 }

@@ -87,7 +87,7 @@ impl JsonReader {
             };
             slots.each(record, is_feature, tally).at(format_args!("line {line}"))
         })?;
-        let has_features = has_features.unwrap_or(layout == Layout::Member("features".to_owned()));
+        let has_features = has_features.unwrap_or(layout == Layout::Member(vec!["features".to_owned()]));
         if format == Json::Features && !has_features && records > 0 {
             return Err(Error::data("it holds no GeoJSON features").with_cure("save it as a FeatureCollection"));
         }
@@ -127,9 +127,9 @@ impl JsonReader {
             readings.push(reading);
         }
         let mut notes: Vec<String> = file.note().into_iter().collect();
-        notes.extend(
-            envelope.list.iter().filter(|_| !has_features).map(|list| format!("the records are those in {list:?}")),
-        );
+        if let (Layout::Member(path), false) = (&layout, has_features) {
+            notes.push(format!("the records are those in {:?}", path.join(".")));
+        }
         table.native = crate::formats::native(FAMILY, &style, &envelope);
         Ok(JsonReader { file, layout, has_features, slots, readings, table, notes })
     }
@@ -137,7 +137,7 @@ impl JsonReader {
 
 /// GeoJSON is in WGS 84 unless it has the older `crs` member, or coordinates that cannot be degrees.
 fn declared_crs(envelope: &Envelope, geometries: &Tally) -> Result<Option<Crs>> {
-    let Some((_, json)) = envelope.others.iter().find(|(name, _)| name == "crs") else {
+    let Some((_, json)) = envelope.all_others().find(|(name, _)| name == "crs") else {
         return Ok((!geometries.is_projected).then(|| coded_crs("EPSG", 4326)));
     };
     let member: serde_json::Value = serde_json::from_str(json).map_err(Error::data).at("crs")?;

@@ -35,6 +35,9 @@ fn style_for(format: Json, table: &Table) -> (Style, Envelope, bool) {
     if style.format != format.info().name && !is_geojson_named_json {
         (style.has_features, envelope) = Default::default();
     }
+    if format == Json::Features && envelope.inner.is_some() {
+        envelope = Envelope::default();
+    }
     let are_features = format == Json::Features || style.has_features;
     (style, envelope, are_features)
 }
@@ -97,8 +100,9 @@ pub fn create(format: Json, output: &Output, table: &Table, options: &Options) -
 }
 
 /// What comes before the records and after them. A `collection` of features has a name and a CRS.
-fn brackets(Envelope { mut list, mut others }: Envelope, collection: Option<(&str, Option<&Crs>)>) -> (String, String) {
-    if let Some((name, crs)) = collection {
+fn brackets(envelope: Envelope, collection: Option<(&str, Option<&Crs>)>) -> (String, String) {
+    let Envelope { mut list, mut others, inner } = envelope;
+    if let (Some((name, crs)), None) = (collection, &inner) {
         if list.replace("features".to_owned()).is_none() {
             others.push(("name".to_owned(), quoted(name)));
         }
@@ -107,9 +111,10 @@ fn brackets(Envelope { mut list, mut others }: Envelope, collection: Option<(&st
         let member = |name: String| format!(r#"{{"type":"name","properties":{{"name":{}}}}}"#, quoted(&name));
         others.extend(crs.and_then(crs_name).map(|name| ("crs".to_owned(), member(name))));
     }
-    let Some(list) = list else { return ("[".to_owned(), "\n]\n".to_owned()) };
+    let (head, tail) = inner.map_or(("[".to_owned(), "\n]\n".to_owned()), |inner| brackets(*inner, collection));
+    let Some(list) = list else { return (head, tail) };
     let others: String = others.iter().map(|(name, json)| format!("{}:{json},", quoted(name))).collect();
-    (format!("{{{others}{}:[", quoted(&list)), "\n]}\n".to_owned())
+    (format!("{{{others}{}:{head}", quoted(&list)), format!("{}}}\n", tail.trim_end()))
 }
 
 /// WGS 84 goes without saying. GDAL reads a definition in the place of a name.
