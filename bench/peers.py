@@ -9,7 +9,7 @@ from importlib import metadata
 from pathlib import Path
 
 # Debian's GDAL is years older and slower, so it is not the one to beat.
-CONDA_PACKAGES = ["gdal=3.13", "libgdal-arrow-parquet", "libgdal-pg", "sqlite>=3.50"]
+CONDA_PACKAGES = ["gdal=3.13", "libgdal-arrow-parquet", "libgdal-pg=3.13", "sqlite>=3.50"]
 
 
 @dataclass(frozen=True)

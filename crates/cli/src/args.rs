@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 use datumsync::{
-    Address, Angles, Axes, CaptureMethod, Coordinates, Error, Heights, OnError, Pipeline, Provider, Result, TableRule,
-    Tolerance, TransformSettings,
+    Address, Angles, Axes, CaptureMethod, Coordinates, Error, FileRule, Heights, OnError, Pipeline, Provider, Result,
+    TableRule, Tolerance, TransformSettings,
 };
 use serde::de::{DeserializeOwned, IntoDeserializer};
 
@@ -15,7 +15,7 @@ Exit codes:
   1  Failed. The target is as the last committed window left it.
   2  The command line or the pipeline file is wrong.
   3  The parameters were refused or are unusable. Nothing was written.
-  4  Done, but rejected rows remain or `verify` found differences.";
+  4  Done, but rejected rows remain, files were not converted, or `verify` found differences.";
 
 /// Keeps a coordinate-transformed copy of data in step with its source.
 #[derive(Parser)]
@@ -42,6 +42,9 @@ pub enum Command {
         /// Replace tables that the target already has
         #[arg(long)]
         overwrite: bool,
+        /// In a folder, leave alone the files that the target already has
+        #[arg(long, conflicts_with = "overwrite")]
+        skip_existing: bool,
         /// Read and transform everything, and write nothing
         #[arg(long)]
         dry_run: bool,
@@ -148,7 +151,10 @@ pub struct JobFlags {
     /// Take only this table (repeatable)
     #[arg(long, value_name = "NAME")]
     table: Vec<String>,
-    /// Leave out the tables whose names match (repeatable)
+    /// In a folder, copy the files that match and have nothing to transform (repeatable)
+    #[arg(long, value_name = "GLOB")]
+    copy: Vec<String>,
+    /// Leave out the tables, or a folder's files, whose names match (repeatable)
     #[arg(long, value_name = "GLOB")]
     exclude: Vec<String>,
     /// Leave out this column (repeatable)
@@ -169,7 +175,7 @@ pub struct JobFlags {
     /// The encoding of the source's text, where its format does not say
     #[arg(long, value_name = "NAME")]
     encoding: Option<String>,
-        /// The source database's schema
+    /// The source database's schema
     #[arg(long, value_name = "NAME")]
     schema: Option<String>,
     /// The target database's schema
@@ -205,9 +211,14 @@ impl JobFlags {
         };
         pipeline.tables = self.table.iter().map(|name| TableRule { name: name.clone(), ..rule.clone() }).collect();
         pipeline.default_rule = rule;
+        if let Some(config) = &self.transform.config {
+            pipeline.files = FileRule::load(config, &self.transform.set)?;
+        }
+        let copied = |glob: &String| FileRule { glob: glob.clone(), copy: Some(true), ..FileRule::default() };
+        pipeline.files.extend(self.copy.iter().map(copied));
         pipeline.source.encoding.clone_from(&self.encoding);
         pipeline.source.exclude.clone_from(&self.exclude);
-                pipeline.source.schema.clone_from(&self.schema);
+        pipeline.source.schema.clone_from(&self.schema);
         pipeline.target.schema.clone_from(&self.target_schema);
         pipeline.source.format.clone_from(&self.format);
         pipeline.target.encoding.clone_from(&self.target_encoding);
@@ -270,7 +281,7 @@ pub struct TransformFlags {
     /// Trust --from over what the source declares
     #[arg(long)]
     override_crs: bool,
-    /// Read [transform] from this pipeline file; flags override it
+    /// Read [transform] and [[files]] from this pipeline file; flags override it
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Give one of that file's variables another value (repeatable)

@@ -25,8 +25,9 @@ impl Outcome {
 pub fn run(command: Command, control: &Control, output: &Output) -> Result<Outcome> {
     match command {
         Command::Demo { dir } => return demo(&dir, control, output),
-        Command::Convert { job, overwrite, dry_run, rejects } => {
+        Command::Convert { job, overwrite, skip_existing, dry_run, rejects } => {
             let mut pipeline = job.pipeline()?;
+            pipeline.skip_existing = skip_existing;
             if overwrite {
                 pipeline.target.if_exists = IfExists::Replace;
             }
@@ -36,7 +37,7 @@ pub fn run(command: Command, control: &Control, output: &Output) -> Result<Outco
             if !dry_run {
                 return convert(&pipeline, rejects.as_deref(), control, output);
             }
-            output.result(&datumsync::check_conversion(&pipeline, control)?, summary::check)?;
+            return check(&datumsync::check_conversion(&pipeline, control)?, output);
         }
         Command::Fit(flags) => crate::fit::run(flags, output)?,
         Command::Transform(flags) => crate::points::run(flags, output)?,
@@ -47,7 +48,7 @@ pub fn run(command: Command, control: &Control, output: &Output) -> Result<Outco
         }
         Command::Formats => output.result(datumsync::formats().as_slice(), summary::formats)?,
         Command::Vault(command) => crate::vault::run(command, output)?,
-        Command::Check(pipeline) => output.result(&datumsync::check(&pipeline.load()?, control)?, summary::check)?,
+        Command::Check(pipeline) => return check(&datumsync::check(&pipeline.load()?, control)?, output),
         Command::Deploy { pipeline, print: true } => {
             output.document("script", &datumsync::deploy_script(&pipeline.load()?)?)?
         }
@@ -106,6 +107,11 @@ fn demo(folder: &Path, control: &Control, output: &Output) -> Result<Outcome> {
     Ok(Outcome::of(verification.is_complete()))
 }
 
+fn check(check: &datumsync::Check, output: &Output) -> Result<Outcome> {
+    output.result(check, summary::check)?;
+    Ok(Outcome::of(check.files.iter().all(datumsync::FileReport::is_done)))
+}
+
 fn convert(pipeline: &Pipeline, rejects_file: Option<&Path>, control: &Control, output: &Output) -> Result<Outcome> {
     let report = match rejects_file {
         Some(path) => datumsync::convert_listing_rejects(pipeline, path, control)?,
@@ -116,7 +122,7 @@ fn convert(pipeline: &Pipeline, rejects_file: Option<&Path>, control: &Control, 
     } else {
         output.result(&report, summary::report)?;
     }
-    Ok(Outcome::of(report.rejects.is_empty()))
+    Ok(Outcome::of(report.is_complete()))
 }
 
 fn sync(
@@ -126,21 +132,22 @@ fn sync(
     control: &Control,
     output: &Output,
 ) -> Result<Outcome> {
-    let report =
-        if watch {
-            let mut rejected = None;
-            datumsync::watch(pipeline, options, control, &mut |report: &Report| match rejected
-                .replace(report.rejects.len())
-            {
+    let report = if watch {
+        let (mut rejected, mut told) = (None, Default::default());
+        datumsync::watch(pipeline, options, control, &mut |report: &Report| {
+            let news = crate::folder::news(&report.files, &mut told);
+            news.iter().filter(|_| rejected.is_some()).for_each(|line| output.log(line));
+            match rejected.replace(report.rejects.len()) {
                 None => output.log(&(summary::report(report) + "Watching for changes. Ctrl-C stops.")),
                 Some(before) if before == report.rejects.len() && report.changed_rows() == 0 => output.log(""),
                 Some(_) => output.log(&summary::window(report)),
-            })?
-        } else {
-            datumsync::sync(pipeline, options, control)?
-        };
+            }
+        })?
+    } else {
+        datumsync::sync(pipeline, options, control)?
+    };
     output.result(&report, summary::report)?;
-    Ok(Outcome::of(report.rejects.is_empty()))
+    Ok(Outcome::of(report.is_complete()))
 }
 
 fn changes(pipeline: &Pipeline, control: &Control, output: &Output) -> Result<()> {

@@ -45,8 +45,19 @@ pub fn heading(number: usize, text: &str, command: Option<&str>) -> String {
     format!("{gap}{}\n{command}", style(format!("{number}. {text}")).bold())
 }
 
+fn rejected(row: &RejectedRow) -> String {
+    let key = key(&row.key);
+    let parts = [&row.table, &key, &row.reason].into_iter().filter(|part| !part.is_empty());
+    labelled("rejected", &[parts.cloned().collect::<Vec<_>>().join(": ")])
+}
+
 pub fn report(report: &Report) -> String {
     let mut text = labelled("transformation", &report.transformations) + &labelled("note", &report.notes);
+    let rejects = report.rejects.iter().take(REJECTS_SHOWN).map(rejected).collect::<String>();
+    if !report.files.is_empty() {
+        let ending = format!("; {} in {:.2} s.", so_many(report.changed_rows(), "row"), report.seconds);
+        return text + &rejects + &crate::folder::summary(&report.files, &ending);
+    }
     let busy = report
         .tables
         .iter()
@@ -61,11 +72,7 @@ pub fn report(report: &Report) -> String {
         return text + "Up to date.\n";
     }
     text += &grid(["table", "inserted", "updated", "deleted", "rejected"], rows);
-    for row in report.rejects.iter().take(REJECTS_SHOWN) {
-        let key = key(&row.key);
-        let parts = [&row.table, &key, &row.reason].into_iter().filter(|part| !part.is_empty());
-        text += &labelled("rejected", &[parts.cloned().collect::<Vec<_>>().join(": ")]);
-    }
+    text += &rejects;
     let verb = if report.tables.iter().all(|table| table.copied) { "Copied" } else { "Changed" };
     text += &format!("{verb} {} in {:.2} s.", so_many(report.changed_rows(), "row"), report.seconds);
     if !report.rejects.is_empty() {
@@ -95,8 +102,11 @@ pub fn check(check: &Check) -> String {
     });
     labelled("transformation", &check.transformations)
         + &labelled("note", &check.notes)
-        + &grid(["table", "rows", "rejected", "key", "capture", "next run"], rows)
-        + "Every row was read. Nothing was written.\n"
+        + &match check.files.as_slice() {
+            [] => grid(["table", "rows", "rejected", "key", "capture", "next run"], rows) + "Every row was read. ",
+            files => crate::folder::summary(files, ".") + "That is what a run would do. ",
+        }
+        + "Nothing was written.\n"
 }
 
 pub fn formats(formats: &[FormatInfo]) -> String {
@@ -179,6 +189,9 @@ pub fn verification(verification: &Verification) -> String {
     let mut text = grid(["table", "equal", "missing", "extra", "different", "pending", "rejected"], rows);
     text.extend(verification.tables.iter().map(|table| labelled(&printable(&table.name), &table.examples)));
     let differs = verification.tables.iter().any(|table| table.differs());
+    if !verification.files.is_empty() {
+        return text + &crate::folder::summary(&verification.files, ".");
+    }
     text + match (differs, verification.repaired, verification.is_complete()) {
         (true, false, _) => "The target differs from the source. `datumsync verify --repair` mends it.\n",
         (_, _, false) => "Rejected rows remain. `datumsync rejects` lists them.\n",

@@ -11,11 +11,15 @@ use datumsync_engine::{
 use serde::Serialize;
 
 use crate::Pipeline;
+use crate::folder::Tree;
 use crate::job::Purpose;
 use crate::stores::open_source;
 
 /// One full copy, transformed. It keeps no state.
 pub fn convert(pipeline: &Pipeline, control: &Control) -> Result<Report> {
+    if let Some(tree) = Tree::of(pipeline) {
+        return tree.convert(control);
+    }
     pipeline.run(Purpose::Convert, control, |engine, _| engine.convert())
 }
 
@@ -37,16 +41,25 @@ pub fn convert_listing_rejects(pipeline: &Pipeline, list: &Path, control: &Contr
 
 /// Goes through [`convert`] and writes nothing.
 pub fn check_conversion(pipeline: &Pipeline, control: &Control) -> Result<Check> {
+    if let Some(tree) = Tree::of(pipeline) {
+        return tree.check(Purpose::Convert, control);
+    }
     pipeline.run(Purpose::Convert, control, |engine, _| engine.check(false))
 }
 
 /// Goes through [`sync`] and writes nothing.
 pub fn check(pipeline: &Pipeline, control: &Control) -> Result<Check> {
+    if let Some(tree) = Tree::of(pipeline) {
+        return tree.check(Purpose::Sync, control);
+    }
     pipeline.run(Purpose::Sync, control, |engine, _| engine.check(true))
 }
 
 /// First a full copy, afterwards only the changes.
 pub fn sync(pipeline: &Pipeline, options: &SyncOptions, control: &Control) -> Result<Report> {
+    if let Some(tree) = Tree::of(pipeline) {
+        return tree.sync(options, control);
+    }
     pipeline.run(Purpose::Sync, control, |engine, _| engine.sync(options).inspect(|_| acknowledge(engine, control)))
 }
 
@@ -73,16 +86,25 @@ pub fn status(pipeline: &Pipeline, control: &Control) -> Result<Status> {
 }
 
 pub fn rejects(pipeline: &Pipeline, control: &Control) -> Result<Vec<RejectedRow>> {
+    if let Some(tree) = Tree::of(pipeline) {
+        return tree.rejects(control);
+    }
     pipeline.open(pipeline.bare_job()?, Purpose::Sync, control)?.rejects()
 }
 
 /// Compares every target row with the transformed source.
 pub fn verify(pipeline: &Pipeline, control: &Control) -> Result<Verification> {
+    if let Some(tree) = Tree::of(pipeline) {
+        return tree.verify(None, control);
+    }
     pipeline.run(Purpose::Sync, control, |engine, _| engine.verify())
 }
 
 /// Verifies, and mends what differs.
 pub fn repair(pipeline: &Pipeline, allow_mass_change: bool, control: &Control) -> Result<Verification> {
+    if let Some(tree) = Tree::of(pipeline) {
+        return tree.verify(Some(allow_mass_change), control);
+    }
     pipeline.run(Purpose::Sync, control, |engine, _| {
         engine.repair(allow_mass_change).inspect(|_| acknowledge(engine, control))
     })

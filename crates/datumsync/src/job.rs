@@ -5,7 +5,8 @@ use datumsync_engine::{Control, Engine, Job};
 use globset::{GlobBuilder, GlobSet};
 
 use crate::Pipeline;
-use crate::stores::{open_source, open_target};
+use crate::folder::Tree;
+use crate::stores::{open_source_for, open_target};
 use crate::transform::Authority;
 
 /// Whether a run remembers anything in its target.
@@ -59,6 +60,10 @@ impl Pipeline {
     }
 
     pub(crate) fn open(&self, job: Job, purpose: Purpose, control: &Control) -> Result<Engine> {
-        Ok(Engine::new(job, open_source(self)?, open_target(self, purpose)?, control.clone()))
+        if Tree::of(self).is_some() {
+            return Err(Error::usage("this command does not take a folder that is mirrored into a folder")
+                .with_cure("`convert`, `check`, `sync`, `verify` and `rejects` do"));
+        }
+        Ok(Engine::new(job, open_source_for(self, purpose)?, open_target(self, purpose)?, control.clone()))
     }
 }

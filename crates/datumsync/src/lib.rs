@@ -15,6 +15,7 @@ mod address;
 mod commands;
 mod demo;
 mod fit;
+mod folder;
 mod init;
 mod job;
 mod pipeline;
@@ -31,8 +32,8 @@ pub use commands::{
 };
 pub use datumsync_connector::{Error, Kind, Op, Result};
 pub use datumsync_engine::{
-    CaptureMethod, ChangeEntry, Check, Control, Coordinates, Event, IfExists, Mode, OnError, Recopy, RejectedRow,
-    Report, Status, SyncOptions, TableRule, Verification,
+    CaptureMethod, ChangeEntry, Check, Control, Coordinates, Event, FileReport, FileResult, IfExists, Mode, OnError,
+    Recopy, RejectedRow, Report, Status, SyncOptions, TableRule, Verification,
 };
 pub use datumsync_files::FormatInfo;
 pub use datumsync_geodesy::{Accuracy, Angles, Convention, Fit, Heights, Rejection, Role, Tolerance};
@@ -40,6 +41,7 @@ pub use datumsync_secrets::{Provider, WipingAllocator};
 pub use datumsync_survey::{Axes, Language};
 pub use demo::{DemoStep, demo};
 pub use fit::{FitOptions, Fitted, ReportOptions, fit};
+pub use folder::FileRule;
 pub use init::init;
 pub use pipeline::{DeploySettings, Password, Pipeline, SourceSettings, TargetSettings, TransformSettings};
 pub use points::{Point, TransformedPoints, transform_points};

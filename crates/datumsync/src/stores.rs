@@ -1,7 +1,8 @@
 //! From an address to its connector. This is the only place that knows them all.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use datumsync_cadastre::{BoundaryText, Cass};
 use datumsync_connector::{At, Error, Result, Source, Target};
 use datumsync_engine::{CaptureMethod, Mode};
 use datumsync_files::{
@@ -12,6 +13,9 @@ use datumsync_geopackage::{Flavour, SqliteSource, SqliteTarget, needs_gdal};
 
 use datumsync_postgres::{Connection, Deploy, PostgresSource, PostgresTarget, Recording};
 
+use datumsync_shapefile::{Packing, Reading, Shapefile};
+
+use crate::folder::{Gathered, is_folder};
 use crate::job::Purpose;
 use crate::{Address, Password, Pipeline, SourceSettings};
 
@@ -24,11 +28,28 @@ const SQLITE_FORMATS: [(Flavour, FormatInfo); 2] = [
     (Flavour::Sqlite, database("sqlite", "SQLite", &["sqlite", "sqlite3", "db", "db3"])),
 ];
 
-fn file_formats() -> impl Iterator<Item = &'static dyn Format> {
-    datumsync_files::formats().iter().copied()
+const fn shapefiles(reading: Reading) -> [Shapefile; 3] {
+    [
+        Shapefile { packing: Packing::Loose, reading },
+        Shapefile { packing: Packing::Zipped, reading },
+        Shapefile { packing: Packing::TableOnly, reading },
+    ]
 }
 
-/// The formats that this build has its own code for. GDAL reads any other vector format that it knows.
+static SHAPEFILES: [[Shapefile; 3]; 3] =
+    [shapefiles(Reading::Repeatedly), shapefiles(Reading::Once), shapefiles(Reading::Verbatim)];
+
+fn as_shapefile(format: &dyn Format, reading: Reading) -> Option<&'static Shapefile> {
+    SHAPEFILES.as_flattened().iter().find(|own| own.reading == reading && own.info().name == format.info().name)
+}
+
+fn file_formats() -> impl Iterator<Item = &'static dyn Format> {
+    let shapefiles = SHAPEFILES[0].iter().map(|format| format as &dyn Format);
+    let others = [datumsync_files::formats(), &[&BoundaryText, &Cass], datumsync_gdal::formats()];
+    shapefiles.chain(others.into_iter().flatten().copied())
+}
+
+/// The formats that this build knows by name. GDAL reads any other vector format that it knows.
 pub fn formats() -> Vec<FormatInfo> {
     SQLITE_FORMATS.iter().map(|(_, info)| *info).chain(file_formats().map(Format::info)).collect()
 }
@@ -57,14 +78,73 @@ impl Kind {
     }
 }
 
+/// Whether a path ends as a dataset's does.
+pub(crate) fn names_a_dataset(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| Kind::named(&extension.to_string_lossy()).is_some())
+}
+
+pub(crate) fn written_format(name: &str) -> Result<FormatInfo> {
+    formats().into_iter().find(|info| info.writes && info.answers_to(name)).ok_or_else(|| unknown_format(name))
+}
+
+/// The format and the files of what is found in a folder, where an extension such as .txt proves nothing.
+pub(crate) fn recognise(
+    path: &Path,
+    format: Option<&str>,
+    encoding: Option<&str>,
+) -> Option<(FormatInfo, Vec<PathBuf>)> {
+    let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    let is_as_named = match &*extension {
+        _ if format.is_some() => true,
+        "txt" => BoundaryText::recognises(path, encoding),
+        "dat" => Cass::recognises(path, encoding),
+        "zip" => !datumsync_shapefile::needs_gdal(path, Packing::Zipped, encoding),
+        _ => true,
+    };
+    match Kind::named(format.unwrap_or(&extension)).filter(|_| is_as_named)? {
+        Kind::Sqlite(flavour) => {
+            let own = path.extension().unwrap_or_default().to_string_lossy();
+            let logs = ["wal", "shm", "journal"].map(|log| path.with_extension(format!("{own}-{log}")));
+            Some((SQLITE_FORMATS.iter().find(|(own, _)| *own == flavour)?.1, logs.into()))
+        }
+        Kind::File(format) => Some((format.info(), format.parts(path))),
+    }
+}
+
+/// A Shapefile is read as suits what is done with it.
+fn fit_reader(format: &'static dyn Format, pipeline: &Pipeline, purpose: Purpose) -> &'static dyn Format {
+    let target = if let Address::Path(path) = &pipeline.target.url { target_kind(pipeline, path).ok() } else { None };
+    let is_same_format = matches!(target, Some(Kind::File(target)) if as_shapefile(target, Reading::Once).is_some());
+    let is_pattern = matches!(&pipeline.source.url, Address::Path(path) if is_pattern(path));
+    let reading = match purpose {
+        _ if is_same_format => Reading::Verbatim,
+        Purpose::Convert if !is_pattern => Reading::Once,
+        _ => Reading::Repeatedly,
+    };
+    as_shapefile(format, reading).map_or(format, |own| own)
+}
+
+/// Whether GDAL reads this file, though its format has a name here.
+fn is_for_gdal(format: &dyn Format, path: &Path, encoding: Option<&str>) -> bool {
+    match as_shapefile(format, Reading::Once) {
+        _ if is_pattern(path) => false,
+        Some(own) => datumsync_shapefile::needs_gdal(path, own.packing, encoding),
+        None => datumsync_gdal::formats().iter().any(|own| own.info().name == format.info().name),
+    }
+}
+
 pub(crate) fn open_source(pipeline: &Pipeline) -> Result<Box<dyn Source>> {
+    open_source_for(pipeline, Purpose::Sync)
+}
+
+pub(crate) fn open_source_for(pipeline: &Pipeline, purpose: Purpose) -> Result<Box<dyn Source>> {
     let settings = &pipeline.source;
     let kind = Kind::of(&settings.url, settings.format.as_deref());
     if let (Some(name), None) = (&settings.format, kind) {
         return Err(unknown_format(name).at("the source"));
     }
     let format = match kind {
-        Some(Kind::File(format)) if format.info().reads => Some(format),
+        Some(Kind::File(format)) if format.info().reads => Some(fit_reader(format, pipeline, purpose)),
         _ => None,
     };
     let keeps_wkt_text = pipeline.transform.is_none() && writes_plain_text(pipeline);
@@ -77,13 +157,16 @@ pub(crate) fn open_source(pipeline: &Pipeline) -> Result<Box<dyn Source>> {
         Address::Http(url) => {
             return Ok(Box::new(HttpSource::open(url, reveal(&settings.password).as_deref(), format, options)?));
         }
+        Address::Path(path) if is_folder(path) => return Ok(Box::new(Gathered::open(pipeline, path, purpose)?)),
         Address::Path(path) => path,
     };
     if !(format.is_some() && is_pattern(path)) {
         path.metadata().at(format_args!("the source {}", path.display()))?;
     }
     Ok(match (kind, format) {
-        (_, Some(format)) => Box::new(FileSource::open(path, format, options)?),
+        (_, Some(format)) if !is_for_gdal(format, path, settings.encoding.as_deref()) => {
+            Box::new(FileSource::open(path, format, options)?)
+        }
         (Some(Kind::Sqlite(_)), _) if !needs_gdal(path)? => Box::new(SqliteSource::open(path)?),
         _ => Box::new(GdalSource::open(path, settings.encoding.as_deref())?),
     })

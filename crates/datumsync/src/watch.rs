@@ -7,6 +7,7 @@ use datumsync_engine::{CaptureMethod, Control, Engine, Event, Report, SyncOption
 
 use crate::Pipeline;
 use crate::commands::acknowledge;
+use crate::folder::Tree;
 use crate::job::Purpose;
 use crate::transform::Authority;
 
@@ -20,7 +21,7 @@ const ACKNOWLEDGE_EVERY: Duration = Duration::from_secs(1);
 const LOOK_EVERY: Duration = Duration::from_secs(60);
 
 /// With a provider's 30 s to answer, a pulled token ends the watch within a minute.
-const AUTHORISE_EVERY: Duration = Duration::from_secs(30);
+pub(crate) const AUTHORISE_EVERY: Duration = Duration::from_secs(30);
 
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(30);
 
@@ -32,6 +33,9 @@ pub fn watch(
     control: &Control,
     on_window: &mut dyn FnMut(&Report),
 ) -> Result<Report> {
+    if let Some(tree) = Tree::of(pipeline) {
+        return tree.watch(options, control, on_window);
+    }
     let mut options = options.clone();
     let mut total = Report::default();
     let mut back_off = TICK;
@@ -64,7 +68,7 @@ pub fn watch(
     Ok(total)
 }
 
-fn pause(time: Duration, control: &Control) {
+pub(crate) fn pause(time: Duration, control: &Control) {
     let end = Instant::now() + time;
     while Instant::now() < end && !control.is_stopped() {
         std::thread::sleep(TICK);

@@ -180,7 +180,7 @@ layer.SetFeature(renamed), layer.SetFeature(grown), layer.CreateFeature(copied),
         program.run_with(&["convert", &sample("tokyo/tokyomet262.shp"), "source.gpkg"]).succeeds();
         write_pipeline(&program, capture, 2448, shifts);
         program.run("sync p.toml").succeeds();
-        assert_eq!(judge(&program, in_proj, 2448), "262 10586");
+        assert_eq!(judge(&program, in_proj, 2448), "262 10581");
         python(program.folder(), edit);
         assert_eq!(counts(&program.run("sync p.toml --json").json(0), "tokyomet262"), [1, 2, 1, 0]);
         assert!(judge(&program, in_proj, 2448).starts_with("262 "));

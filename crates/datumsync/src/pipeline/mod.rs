@@ -14,7 +14,7 @@ use serde::Deserialize;
 
 pub(crate) use parse::{read_bytes, read_text};
 
-use crate::Address;
+use crate::{Address, FileRule};
 
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -31,6 +31,12 @@ pub struct Pipeline {
     /// The rule for every table when none is listed.
     #[serde(skip)]
     pub default_rule: TableRule,
+    /// For a folder: settings by file.
+    #[serde(default)]
+    pub files: Vec<FileRule>,
+    /// For a folder: whether a file that the target has already is left alone.
+    #[serde(skip)]
+    pub skip_existing: bool,
     /// Absent: a plain copy.
     pub transform: Option<TransformSettings>,
     pub target: TargetSettings,
@@ -135,6 +141,7 @@ impl Pipeline {
         let folder = folder_of(path);
         pipeline.source.url.rebase(folder);
         pipeline.target.url.rebase(folder);
+        pipeline.files.iter_mut().for_each(|rule| rebase_crs(&mut rule.from, folder));
         pipeline.transform.iter_mut().for_each(|transform| transform.rebase(folder));
         Ok(pipeline)
     }
@@ -156,6 +163,8 @@ impl Pipeline {
             },
             tables: Vec::new(),
             default_rule: TableRule::default(),
+            files: Vec::new(),
+            skip_existing: false,
             transform: None,
             target: TargetSettings {
                 url: target,
@@ -176,19 +185,41 @@ impl TransformSettings {
     pub fn load(path: &Path, overrides: &[(String, String)]) -> Result<Self> {
         #[derive(Deserialize)]
         struct Part {
-            transform: TransformSettings,
+            transform: Option<TransformSettings>,
+            #[serde(default)]
+            files: Vec<FileRule>,
         }
-        let Part { mut transform } = parse::parse(path, overrides)?;
+        let Part { transform, files } = parse::parse(path, overrides)?;
+        let missing = || Error::usage("`transform` is missing").with_cure("add it").at(path.display());
+        let mut transform = transform.or_else(|| files.first().map(|_| Self::default())).ok_or_else(missing)?;
         transform.rebase(folder_of(path));
         Ok(transform)
     }
 
     fn rebase(&mut self, folder: &Path) {
-        for crs in [&mut self.from, &mut self.to].into_iter().flatten().filter(|crs| names_a_crs_file(crs)) {
-            *crs = folder.join(&crs).to_string_lossy().into_owned();
-        }
+        [&mut self.from, &mut self.to].into_iter().for_each(|crs| rebase_crs(crs, folder));
         self.grids.iter_mut().for_each(|path| *path = folder.join(&path));
         self.parameters.iter_mut().for_each(|provider| provider.rebase(folder));
+    }
+}
+
+impl FileRule {
+    /// Reads `[[files]]` from a file, which need not be a whole pipeline.
+    pub fn load(path: &Path, overrides: &[(String, String)]) -> Result<Vec<Self>> {
+        #[derive(Deserialize)]
+        struct Part {
+            #[serde(default)]
+            files: Vec<FileRule>,
+        }
+        let Part { mut files } = parse::parse(path, overrides)?;
+        files.iter_mut().for_each(|rule| rebase_crs(&mut rule.from, folder_of(path)));
+        Ok(files)
+    }
+}
+
+fn rebase_crs(crs: &mut Option<String>, folder: &Path) {
+    if let Some(crs) = crs.as_mut().filter(|crs| names_a_crs_file(crs)) {
+        *crs = folder.join(&crs).to_string_lossy().into_owned();
     }
 }
 

@@ -14,6 +14,12 @@ const ENOUGH_ROWS: usize = 3;
 /// A shorter number places nothing to the metre.
 const LEAST_DIGITS: usize = 4;
 
+/// WKB and its dialects end in a point, which has up to four ordinates.
+const LAST_ORDINATES: usize = 4;
+
+/// The length of the shortest WKB in hex.
+const HEX_POINT: usize = 42;
+
 /// Bounds wider than this share of their distance from the origin take in areas and ids too often.
 const NARROW: f64 = 0.02;
 
@@ -118,13 +124,21 @@ fn bounds_of(value: Value) -> Option<Bounds> {
     }
 }
 
-/// The cell's number, those in its text (WKT, JSON, a remark), or the corner of a geometry kept as plain bytes.
+/// The cell's number, those in its text (WKT, JSON, a remark), or the last point of a geometry kept as bytes or hex.
 fn collect_numbers(value: Value, numbers: &mut Vec<f64>) {
     match value {
         Value::Null => {}
         Value::Int(number) => numbers.push(number as f64),
         Value::Real(number) => numbers.push(number),
-        Value::Blob(_) => numbers.extend(bounds_of(value).iter().flat_map(|bounds| &bounds[..2])),
+        Value::Blob(bytes) => numbers.extend(
+            bytes.rchunks_exact(8).take(LAST_ORDINATES).flat_map(|last| last.try_into().map(f64::from_le_bytes)),
+        ),
+        Value::Text(hex) if hex.len() >= HEX_POINT && hex.iter().all(u8::is_ascii_hexdigit) => {
+            let last = hex.rchunks_exact(16).take(LAST_ORDINATES).filter_map(|digits| str::from_utf8(digits).ok());
+            numbers.extend(
+                last.flat_map(|digits| u64::from_str_radix(digits, 16)).map(|bits| f64::from_bits(bits.swap_bytes())),
+            );
+        }
         Value::Text(text) => {
             let words =
                 text.split(|byte| !matches!(byte, b'0'..=b'9' | b'.')).filter(|word| word.len() >= LEAST_DIGITS);
