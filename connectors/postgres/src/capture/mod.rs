@@ -51,6 +51,7 @@ pub struct Recorder {
     window: HashMap<String, Events>,
     sleeper: trigger::Sleeper,
     stream: Option<log::Stream>,
+    has_read_log: bool,
     /// Where the last window ended, while the connection that cut it lasts.
     last_place: Option<Place>,
 }
@@ -87,6 +88,7 @@ impl Recorder {
             window: HashMap::new(),
             sleeper: Default::default(),
             stream: None,
+            has_read_log: false,
             last_place: None,
         }
     }
@@ -247,7 +249,10 @@ impl Capture for PostgresSource {
         };
         let (method, found) = match self.recorder.recording {
             Recording::Trigger => trigger::open(self.session.db()?, &request)?,
-            Recording::Log => log::open(&mut self.session, &mut self.recorder.stream, &request, self.log_position)?,
+            Recording::Log => {
+                let is_first = !std::mem::replace(&mut self.recorder.has_read_log, true);
+                log::open(&mut self.session, &mut self.recorder.stream, &request, self.log_position, is_first)?
+            }
         };
 
         self.recorder.window.clear();

@@ -1,7 +1,9 @@
 //! Capture from the write-ahead log, through `pgoutput`.
 
+mod commits;
 mod decode;
 mod install;
+mod slot;
 mod stream;
 
 use datumsync_connector::{At, CaptureStatus, Error, Result, Subscriber, TableChanges};
@@ -9,11 +11,12 @@ use serde::Deserialize;
 
 use super::position::{Mark, Method, restored_source};
 use super::{Events, Found, Request, not_deployed};
-use crate::client::failure::OBJECT_IN_USE;
 use crate::session::{Db, Session};
 use crate::sql::list;
+use commits::Cut;
 use install::{Installed, LABEL, obstacles, publishable, refuse, slot_name};
 pub use install::{add_missing_rights, deploy, undeploy};
+use slot::Side;
 pub use stream::Stream;
 
 /// A window without changes is worth a commit in the target once it frees this much of the log. That is more than
@@ -25,16 +28,17 @@ pub fn holds_back(since: &Method, now: &Method) -> bool {
     matches!((since, now), (Method::Log(since), Method::Log(now)) if now.resume > since.resume + WORTH_FREEING)
 }
 
-/// `end` is where the log stood just after the snapshot.
+/// `end` is where the log stood just after the snapshot. A run's first window may be its only one, and needs no stream.
 pub fn open(
     session: &mut Session,
     kept: &mut Option<Stream>,
     request: &Request,
     end: Option<u64>,
+    is_first: bool,
 ) -> Result<(Method, Vec<Found>)> {
     // A stream that has failed, or has run ahead of the target, cannot go on.
     let stream = kept.take().filter(|stream| request.continues && stream.serves(request.tables));
-    let address = session.address.clone();
+    let mut side = Side::new(&session.address);
     let db = session.db()?;
     let end = end.ok_or_else(|| Error::data("the source is a standby").with_cure("read the log of its primary"))?;
     let name = slot_name(db, request.subscriber);
@@ -67,11 +71,17 @@ pub fn open(
         None => None,
     };
 
-    let stream =
-        stream.map_or_else(|| Stream::start(&address, db, &name, request.tables, since.map(|since| since.0)), Ok);
-    let mut stream = stream?;
-    let (place, gathered) = stream.cut(db, request, since, end)?;
-    *kept = Some(stream);
+    let cut = Cut { request, since, end };
+    let peeked = if is_first { side.peek(db, &name, cut)? } else { None };
+    let (place, gathered) = match peeked {
+        Some(window) => window,
+        None => {
+            let mut stream = stream.map_or_else(|| Stream::start(side, db, &name, request.tables), Ok)?;
+            let window = stream.cut(db, cut)?;
+            *kept = Some(stream);
+            window
+        }
+    };
     let found = marks.into_iter().zip(gathered).map(|(mark, own)| {
         let changes = match () {
             () if own.lacks_keys => TableChanges::Incomplete,
@@ -90,12 +100,8 @@ pub fn acknowledge(db: &mut Db, stream: Option<&mut Stream>, subscriber: &str, p
             return Ok(true);
         }
     }
-    let sql = "SELECT (pg_replication_slot_advance(slot_name, wanted)).end_lsn::text AS value
-               FROM pg_replication_slots, CAST($2 AS pg_lsn) wanted WHERE slot_name = $1 AND confirmed_flush_lsn < wanted";
-    match db.client.value::<String>(sql, &[&slot_name(db, subscriber), &stream::spell(position)]) {
-        Err(failure) if failure.is(OBJECT_IN_USE) => Ok(false),
-        outcome => Ok(outcome.map(|_| true)?),
-    }
+    let name = slot_name(db, subscriber);
+    slot::advance(db, &name, position)
 }
 
 pub fn add_status(db: &mut Db, status: &mut CaptureStatus) -> Result<()> {
