@@ -60,11 +60,15 @@ impl Output {
     pub fn error(&self, error: &Error) {
         self.log(&format!("{} {error}", style("error:").for_stderr().red().bold()));
         if self.json {
-            let error = json!({ "kind": error.kind().name(), "message": error.message(), "cure": error.cure() });
-            // If standard output is what failed, the line above has said so.
-            let _ = print(&format!("{}\n", json!({ "error": error })));
+            print_as_json(error);
         }
     }
+}
+
+pub fn print_as_json(error: &Error) {
+    let error = json!({ "kind": error.kind().name(), "message": error.message(), "cure": error.cure() });
+    // If standard output is what failed, standard error says so.
+    let _ = print(&format!("{}\n", json!({ "error": error })));
 }
 
 /// A reader that stops early, such as `head`, is no failure.

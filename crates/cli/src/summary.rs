@@ -73,7 +73,11 @@ pub fn report(report: &Report) -> String {
     }
     text += &grid(["table", "inserted", "updated", "deleted", "rejected"], rows);
     text += &rejects;
-    let verb = if report.tables.iter().all(|table| table.copied) { "Copied" } else { "Changed" };
+    let verb = if report.tables.iter().all(|table| table.copied && table.updated + table.deleted == 0) {
+        "Copied"
+    } else {
+        "Changed"
+    };
     text += &format!("{verb} {} in {:.2} s.", so_many(report.changed_rows(), "row"), report.seconds);
     if !report.rejects.is_empty() {
         text += &format!(" The target is incomplete: {} rejected.", so_many(report.rejects.len() as u64, "row"));

@@ -10,10 +10,10 @@ use datumsync_engine::{
 };
 use serde::Serialize;
 
-use crate::Pipeline;
 use crate::folder::Tree;
 use crate::job::Purpose;
 use crate::stores::open_source;
+use crate::{Address, Pipeline};
 
 /// One full copy, transformed. It keeps no state.
 pub fn convert(pipeline: &Pipeline, control: &Control) -> Result<Report> {
@@ -26,6 +26,12 @@ pub fn convert(pipeline: &Pipeline, control: &Control) -> Result<Report> {
 /// Converts, and lists the rejected rows in a file as JSON Lines.
 pub fn convert_listing_rejects(pipeline: &Pipeline, list: &Path, control: &Control) -> Result<Report> {
     let place = list.display();
+    let absolute = |path: &Path| std::path::absolute(path).ok();
+    if matches!(&pipeline.target.url, Address::Path(target) if absolute(target) == absolute(list)) {
+        return Err(Error::usage("the list of rejects would overwrite the target")
+            .with_cure("name another file")
+            .at(place));
+    }
     let is_earlier_list = |text: String| text.is_empty() || text.starts_with(r#"{"table":"#);
     if list.exists() && !std::fs::read_to_string(list).is_ok_and(is_earlier_list) {
         return Err(Error::usage("it exists, and is not a list of rejects").with_cure("name another file").at(place));

@@ -1,12 +1,16 @@
 //! Stops a run whose source looks cut, emptied or blanked rather than edited.
 
-use datumsync_connector::{Batch, Error, Result, Table};
+use arrow_array::cast::AsArray;
+use datumsync_connector::{Batch, Error, Result, Table, wkb};
 use serde::{Deserialize, Serialize};
 
 use crate::TableRule;
 
 /// Up to this many rows, any share short of all may be an ordinary edit.
 const SMALL_TABLE: u64 = 20;
+
+/// The bytes of an empty point with Z and M.
+const LONGEST_EMPTY: usize = 37;
 
 /// What a scan of a whole table found.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -19,7 +23,9 @@ impl Census {
     pub fn count(&mut self, table: &Table, batch: &Batch) {
         self.rows += batch.rows as u64;
         if let Some((index, _)) = table.geometry_columns().next() {
-            self.without_geometry += batch.columns[index].null_count() as u64;
+            let is_empty = |bytes: &[u8]| bytes.len() <= LONGEST_EMPTY && matches!(wkb::measure(bytes), Ok((_, None)));
+            let geometries = batch.columns[index].as_binary_opt::<i32>().into_iter().flatten();
+            self.without_geometry += geometries.filter(|geometry| geometry.is_none_or(is_empty)).count() as u64;
         }
     }
 

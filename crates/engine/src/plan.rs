@@ -170,7 +170,6 @@ fn fingerprint(job: &Job, plan: &TablePlan) -> String {
     let mut add = |name: &str, bytes: &[u8]| {
         hasher.update(format!("{name} {}:", bytes.len()).as_bytes()).update(bytes);
     };
-    add("source", source.name.as_bytes());
     let key: Vec<String> = source.key_names().map(str::to_owned).collect();
     for (name, list) in [("key", &key), ("drop", &rule.drop), ("required", &rule.required)] {
         list.iter().for_each(|column| add(name, column.as_bytes()));

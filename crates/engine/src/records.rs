@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::guard::Census;
+use crate::plan::TablePlan;
 use crate::reprojection::Operations;
 use crate::select::Selection;
 use crate::watermark::Progress;
@@ -82,6 +83,11 @@ impl Records {
     /// The record of a table, if this job's pipeline wrote it.
     pub fn own(&self, job: &Job, selection: &Selection) -> Option<&TableRecord> {
         self.tables.get(&table_id(selection)).filter(|record| record.pipeline == job.name)
+    }
+
+    /// Whether the stored hashes, if there are any, were made as this plan makes them.
+    pub fn has_hashes_for(&self, job: &Job, plan: &TablePlan) -> bool {
+        self.own(job, &plan.selection).is_some_and(|record| record.fingerprint == plan.fingerprint)
     }
 
     /// Whether the table's copy is whole as of the last window, so that its changes since are all it needs.

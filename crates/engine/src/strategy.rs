@@ -1,6 +1,6 @@
 //! Decides what a window has to do with each table, or why it must stop.
 
-use datumsync_connector::{At, ColumnType, Error, Position, Result, TableChanges, suggest};
+use datumsync_connector::{At, Column, ColumnType, Error, Position, Result, Table, TableChanges, suggest};
 
 use crate::plan::{Plan, TablePlan};
 use crate::records::{TableRecord, table_id};
@@ -53,6 +53,9 @@ impl Run<'_> {
         let mut losses = Vec::new();
         for table in &plan.tables {
             let strategy = self.choose_for(table, options, &mut plan.notes).at(table.selection.place())?;
+            if strategy == Strategy::Mend && table.selection.is_keyless() {
+                self.refuse_matching_by_position(table).at(table.selection.place())?;
+            }
             if matches!(strategy, Strategy::Copy | Strategy::Mend) {
                 for limitation in self.target.limitations(&table.target)? {
                     let list = if limitation.loses_data { &mut losses } else { &mut plan.notes };
@@ -96,6 +99,16 @@ impl Run<'_> {
 
     fn choose_for(&mut self, plan: &TablePlan, options: &SyncOptions, notes: &mut Vec<String>) -> Result<Strategy> {
         let selection = &plan.selection;
+        let is_recopy = match &options.recopy {
+            Recopy::None => false,
+            Recopy::All => true,
+            Recopy::Tables(names) => names.iter().any(|name| selection.is_named(name)),
+        };
+        let takes_over = is_recopy && self.job.if_exists != IfExists::Fail;
+        if let Some(record) = self.records.tables.get_mut(&table_id(selection)).filter(|_| takes_over) {
+            // What is known of its rows still holds, and keeps an archive from being replaced.
+            record.pipeline.clone_from(&self.job.name);
+        }
         let record = self.records.tables.get(&table_id(selection));
         let Some(stored) = self.target.describe(&plan.target.name)? else {
             if record.is_some() {
@@ -103,25 +116,20 @@ impl Run<'_> {
             }
             return Ok(Strategy::Copy);
         };
-        let is_recopy = match &options.recopy {
-            Recopy::None => false,
-            Recopy::All => true,
-            Recopy::Tables(names) => names.iter().any(|name| selection.is_named(name)),
-        };
         let record = match record {
             Some(record) if selection.capture.is_some() && record.pipeline == self.job.name => record,
-            Some(record) if !is_recopy || self.job.if_exists == IfExists::Fail => {
+            Some(record) => {
                 let cause = format!("the target's {:?} belongs to the pipeline {:?}", stored.name, record.pipeline);
                 return Err(Error::data(cause).with_cure(
                     "choose another target; a pipeline takes the table over with `if_exists` and one `sync --recopy`",
                 ));
             }
-            _ => return self.choose_for_foreign(selection),
+            None => return self.choose_for_foreign(selection),
         };
         let keeps_rows = self.job.mode == Mode::Upsert;
         let keeps_definition = self.job.if_exists == IfExists::Adopt && self.job.mode != Mode::Feed;
         let whole = if keeps_rows || keeps_definition { Strategy::Mend } else { Strategy::Copy };
-        match break_with(record, plan, keeps_rows) {
+        match break_with(record, plan, self.job.mode) {
             Some(cause) if !is_recopy => return Err(Error::needs_recopy(cause)),
             Some(cause) if keeps_rows && !options.allow_mass_change => {
                 return Err(Error::data(format!("{cause}, so a recopy would lose the rows that only the target has"))
@@ -131,7 +139,8 @@ impl Run<'_> {
             _ if is_recopy => return Ok(whole),
             _ => {}
         }
-        if record.rows > 0 && self.job.mode != Mode::Feed && self.target.is_empty(&plan.target.name)? {
+        let is_emptied = record.rows > 0 && self.job.mode != Mode::Feed && self.target.is_empty(&plan.target.name)?;
+        if is_emptied || declares_another_crs(&stored, &plan.target) {
             notes.push(format!("{} was emptied or replaced in the target, so it is copied afresh", selection.place()));
             return Ok(whole);
         }
@@ -148,6 +157,21 @@ impl Run<'_> {
             _ if record.capture.compares_hashes() && selection.keeps_hashes() => Strategy::Diff,
             _ => return Err(feed_has_a_gap()),
         })
+    }
+
+    /// Without a key or our own hashes, a row's id says nothing of which stored row it is. That does no harm only
+    /// if every stored value is to be overwritten anyway.
+    fn refuse_matching_by_position(&mut self, plan: &TablePlan) -> Result<()> {
+        if self.records.has_hashes_for(self.job, plan) || self.target.is_empty(&plan.target.name)? {
+            return Ok(());
+        }
+        let stored = self.target.describe(&plan.target.name)?.unwrap_or_default();
+        let is_extra = |column: &Column| !column.is_row_id && plan.target.column_index(&column.name).is_none();
+        if self.job.mode.deletes() && !stored.columns.iter().any(is_extra) {
+            return Ok(());
+        }
+        Err(Error::data("it has no key, so its rows cannot be matched with those that the target already has")
+            .with_cure("name its `key`, or set `if_exists = \"replace\"`"))
     }
 
     fn choose_for_foreign(&self, selection: &Selection) -> Result<Strategy> {
@@ -202,6 +226,11 @@ pub(crate) fn incremental(selection: &Selection, record: &TableRecord) -> Strate
     }
 }
 
+fn declares_another_crs(stored: &Table, wanted: &Table) -> bool {
+    let code = |table: &Table| table.geometry_columns().next()?.1.crs.as_ref()?.authority.clone();
+    code(stored).zip(code(wanted)).is_some_and(|(stored, wanted)| stored.0 == wanted.0 && stored.1 != wanted.1)
+}
+
 fn feed_has_a_gap() -> Error {
     Error::needs_recopy("its rows changed in a way that the source did not record, so the feed cannot go on from here")
 }
@@ -219,7 +248,11 @@ pub(crate) fn column_types(plan: &TablePlan) -> Vec<(String, ColumnType)> {
 }
 
 /// Why rows made by this plan cannot stand beside the stored ones. New and resized columns are no obstacle.
-fn break_with(record: &TableRecord, plan: &TablePlan, keeps_rows: bool) -> Option<String> {
+fn break_with(record: &TableRecord, plan: &TablePlan, mode: Mode) -> Option<String> {
+    // An archive or a feed may take each day's rows from a file of another name.
+    if mode == Mode::Mirror && record.source != plan.selection.source.name {
+        return Some(format!("it was copied from another table, {:?}", record.source));
+    }
     if record.fingerprint != plan.fingerprint {
         return Some("its transformation, CRS, key or settings differ from those it was copied with".to_owned());
     }
@@ -234,7 +267,7 @@ fn break_with(record: &TableRecord, plan: &TablePlan, keeps_rows: bool) -> Optio
     }
     let same_names =
         record.columns.iter().map(|(name, _)| name).eq(plan.target.columns.iter().map(|column| &column.name));
-    (keeps_rows && plan.selection.is_keyless() && !same_names)
+    (mode == Mode::Upsert && plan.selection.is_keyless() && !same_names)
         .then(|| "its columns changed, and without a key its rows cannot be matched with the old ones".to_owned())
 }
 

@@ -102,8 +102,7 @@ impl Run<'_> {
 
 /// Whether the stored hashes still describe the target's rows.
 fn continues_ledger(job: &Job, records: &Records, plan: &TablePlan, strategy: Strategy) -> bool {
-    let is_same_plan = records.own(job, &plan.selection).is_some_and(|record| record.fingerprint == plan.fingerprint);
-    strategy != Strategy::Copy && is_same_plan
+    strategy != Strategy::Copy && records.has_hashes_for(job, plan)
 }
 
 struct Writer<'a> {
@@ -203,7 +202,8 @@ impl Writer<'_> {
             self.is_dirty |= differ.save(state, &hashes_section(selection))?;
         }
         self.is_dirty |= rejects::save(state, selection, &task.old_rejects, rejects)?;
-        if old != Some(&record) {
+        // A table that was taken over has its new owner only in memory so far.
+        if old != Some(&record) || matches!(strategy, Strategy::Copy | Strategy::Mend) {
             self.is_dirty = true;
             record.save(state, selection)?;
         }

@@ -34,6 +34,10 @@ struct FeedPlace {
     /// Kept only where a REPLACE can evict a row of another key, which fires no trigger.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     rows: Option<i64>,
+    /// A row with a value in the last column. Dropping that column and adding it again empties it, fires no trigger
+    /// and leaves the definition as it was.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    witness: Option<i64>,
 }
 
 impl Place {
@@ -111,6 +115,11 @@ pub fn open(
         });
         let storage: Vec<i64> = storage.map(|object| object.place[0] << 32 | object.place[1]).collect();
         let before = before.filter(|before| is_resuming && before.storage == storage);
+        let was_witness = before.and_then(|before| before.witness);
+        let is_current = tally.is_none() && before.is_some();
+        let (witness, has_lost_value) = question_witness(db, table, was_witness, is_current)?;
+        let was_emptied = has_lost_value && !is_recorded(db, feed.id, was_witness, tally)?;
+        let before = before.filter(|_| !was_emptied);
         let rows = match before.and_then(|before| before.rows) {
             Some(rows) if tally.is_none() => Some(rows),
             known if known.is_some() || can_evict(db, flavour, table)? => count(db, table)?,
@@ -124,7 +133,7 @@ pub fn open(
             }
             _ => TableChanges::Incomplete,
         });
-        end.feeds.insert(feed.id, FeedPlace { token, storage, rows });
+        end.feeds.insert(feed.id, FeedPlace { token, storage, rows, witness });
         feeds.push((feed.clone(), tally));
     }
     let position = Position(serde_json::to_value(end).map_err(Error::system)?);
@@ -151,6 +160,30 @@ fn tally(db: &Db, since: &Place, end: &Place) -> Result<HashMap<i64, Tally>> {
     let cause = "the changes since the target's last run are no longer all there: the source or the target was \
                  restored or replaced, capture was deployed anew, or another pipeline has the same name";
     Err(Error::needs_recopy(cause).at(db.name().display()))
+}
+
+/// Returns the witness from now on, and whether the last one has lost its value. A new one is looked for among the
+/// first rows, unless the table `is_unedited` since that was last tried.
+fn question_witness(db: &Db, table: &Table, last: Option<i64>, is_unedited: bool) -> Result<(Option<i64>, bool)> {
+    let fid = table.columns.iter().find(|column| column.is_row_id);
+    let Some((fid, column)) = fid.zip(table.columns.last()) else { return Ok((None, false)) };
+    let [name, key, column] = [&table.name, &fid.name, &column.name].map(|name| quote(name));
+    let ask = |id| db.value::<bool>(&format!("SELECT {column} IS NULL FROM {name} WHERE {key} = ?"), [id]);
+    match last.map(ask).transpose()? {
+        Some(Some(false)) => Ok((last, false)),
+        None if is_unedited => Ok((None, false)),
+        answer => {
+            let first_rows = format!("SELECT {key} AS id, typeof({column}) AS kind FROM {name} LIMIT 256");
+            let search = format!("SELECT id FROM ({first_rows}) WHERE kind <> 'null' LIMIT 1");
+            Ok((db.value(&search, [])?, answer == Some(Some(true))))
+        }
+    }
+}
+
+/// Whether the window holds a change to the row with this key.
+fn is_recorded(db: &Db, feed: i64, key: Option<i64>, tally: Option<Tally>) -> Result<bool> {
+    let sql = format!("SELECT 1 FROM {CHANGES} WHERE id >= ? AND feed = ? AND new_1 = ?");
+    tally.map_or(Ok(false), |tally| db.exists(&sql, (tally.first, feed, key)))
 }
 
 fn can_evict(db: &Db, flavour: Flavour, table: &Table) -> Result<bool> {

@@ -11,7 +11,7 @@ use crate::format::types::{self, Affinity};
 use crate::sqlite::ddl::{ClauseKind, ColumnSql, TableSql};
 use crate::sqlite::{Db, OUR_PREFIX, ObjectKind, join, quote};
 
-const REPLACE_CURE: &str = "copy the table afresh with `--recopy`, or with `if_exists = \"replace\"`";
+const REPLACE_CURE: &str = "replace the table: set `if_exists = \"replace\"` and pass `--recopy`";
 
 pub fn adapt(db: &Db, flavour: Flavour, table: &Table) -> Result<()> {
     let layout = Layout::of(db, flavour, &table.name)?;

@@ -65,6 +65,17 @@ fn convert_keeps_no_state_and_replaces_a_table_only_when_told() {
     let target = GeoPackage(rig.program.path("target.gpkg"));
     assert_eq!(target.number("SELECT count(*) FROM sqlite_master WHERE name LIKE '%datumsync%'"), 0);
     convert("--overwrite --rejects p.toml").fails(2, &["not a list of rejects"]);
+    rig.program.run("convert source.gpkg new.gpkg --rejects ./new.gpkg").fails(2, &["overwrite the target"]);
+    assert_eq!(convert("--json --no-such-flag").json(2)["error"]["kind"], "usage");
+}
+
+#[test]
+fn init_gives_two_sources_of_one_target_different_names() {
+    let rig = Rig::new(by("diff"), 3);
+    let script = "mkdir a b; for each in a b; do cp source.gpkg $each; $DATUMSYNC init $each/source.gpkg t.gpkg > $each.toml; done";
+    rig.program.shell(script).succeeds();
+    rig.program.run("sync a.toml").succeeds();
+    rig.program.run("sync b.toml").fails(1, &["belongs to the pipeline"]);
 }
 
 #[test]

@@ -123,6 +123,49 @@ fn a_row_evicted_by_replace_is_deleted_although_no_trigger_saw_it() {
 }
 
 #[test]
+fn a_last_column_dropped_and_added_again_is_emptied_in_the_target_too() {
+    let rig = Rig::new(by("trigger"), 5);
+    rig.source.execute("ALTER TABLE parcels ADD COLUMN zoning TEXT; UPDATE parcels SET zoning = 'R'");
+    rig.sync();
+    rig.source.execute("ALTER TABLE parcels DROP COLUMN zoning; ALTER TABLE parcels ADD COLUMN zoning TEXT");
+    assert_eq!(counts(&rig.sync(), "parcels"), [0, 5, 0, 0]);
+}
+
+#[test]
+fn a_target_layer_replaced_in_another_crs_is_copied_afresh() {
+    let rig = Rig::synced(by("trigger"), 5);
+    rig.program
+        .shell("cp target.gpkg old.gpkg; ogr2ogr -overwrite target.gpkg old.gpkg parcels -t_srs EPSG:4548")
+        .succeeds();
+    assert_eq!(counts(&rig.sync(), "parcels"), [5, 0, 0, 0]);
+}
+
+#[test]
+fn empty_geometries_count_as_lost() {
+    let rig = Rig::synced(by("diff"), 30);
+    rig.source
+        .execute(&format!("UPDATE parcels SET geom = {}", rig.source.geometry(&[1, 3, 0, 0, 0, 0, 0, 0, 0], 2435)));
+    rig.assert_stops("sync", 1, &["erase the geometry of 30"]);
+}
+
+#[test]
+fn an_archive_survives_a_new_name_and_keyless_rows_are_never_matched_by_position() {
+    let rig = Rig::new(by("diff"), 5);
+    rig.configure("mode = 'upsert'", "");
+    rig.sync();
+    let archive = rig.contents(rig.target.as_ref());
+    rig.source.execute("DELETE FROM parcels WHERE id < 4; DELETE FROM marks WHERE label = 'a'");
+    rig.write_pipeline("renamed", rig.target.as_ref(), "mode = 'upsert'\nif_exists = 'replace'");
+    for command in ["sync renamed.toml --recopy", "sync renamed.toml"] {
+        rig.program.run(command).succeeds();
+    }
+    assert!(rig.contents(rig.target.as_ref()) == archive);
+    rig.target.execute("DROP TABLE gpkg_datumsync_state");
+    rig.configure("mode = 'upsert'\nif_exists = 'adopt'", "");
+    rig.assert_stops("sync", 1, &["marks", "no key"]);
+}
+
+#[test]
 fn keyless_rows_survive_a_vacuum_and_an_idle_run_touches_neither_file() {
     for capture in ["trigger", "diff"] {
         let rig = Rig::synced(by(capture), 5);

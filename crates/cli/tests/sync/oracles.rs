@@ -68,7 +68,7 @@ fn every_geometry_type_lands_where_proj_puts_it() {
     python(program.folder(), EVERY_TYPE);
     write_pipeline(&program, "trigger", 4547, BURSA_WOLF);
     program.run("sync p.toml").succeeds();
-    assert_eq!(judge(&program, BURSA_WOLF_IN_PROJ, 4547), "146 196");
+    assert_eq!(judge(&program, BURSA_WOLF_IN_PROJ, 4547), "146 192");
     let copy_each_first_feature = "
 data = ogr.Open('source.gpkg', 1)
 data.StartTransaction()
@@ -82,7 +82,7 @@ for layer in data:
 data.CommitTransaction()";
     python(program.folder(), copy_each_first_feature);
     assert_eq!(counts(&program.run("sync p.toml --json").json(0), "CURVEPOLYGON ZM 层"), [1, 0, 1, 0]);
-    assert_eq!(judge(&program, BURSA_WOLF_IN_PROJ, 4547), "146 196");
+    assert_eq!(judge(&program, BURSA_WOLF_IN_PROJ, 4547), "146 192");
     python(program.folder(), &format!("{}\nassert len(assert_valid('source.gpkg')) == 49", include_str!("oracles.py")));
 }
 

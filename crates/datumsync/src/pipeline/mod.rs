@@ -3,6 +3,7 @@
 mod parse;
 mod variables;
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
 use datumsync_connector::{At, Error, Result};
@@ -146,10 +147,10 @@ impl Pipeline {
         Ok(pipeline)
     }
 
-    /// A plain copy of all tables, named after its target.
+    /// A plain copy of all tables, named after its two ends.
     pub fn between(source: Address, target: Address) -> Self {
         Pipeline {
-            name: target.stem(),
+            name: default_name(&source, &target),
             _variables: serde::de::IgnoredAny,
             source: SourceSettings {
                 url: source,
@@ -214,6 +215,19 @@ impl FileRule {
         let Part { mut files } = parse::parse(path, overrides)?;
         files.iter_mut().for_each(|rule| rebase_crs(&mut rule.from, folder_of(path)));
         Ok(files)
+    }
+}
+
+/// A target knows its writers by name alone, so two sources must not get the same one.
+fn default_name(source: &Address, target: &Address) -> String {
+    let name = format!("{:.40}-to-{:.40}", source.stem(), target.stem());
+    match (source, target) {
+        (Address::Path(source), Address::Path(target)) if source.parent() == target.parent() => name,
+        _ => {
+            let mut hasher = DefaultHasher::new();
+            (source.to_string(), std::env::current_dir().ok()).hash(&mut hasher);
+            format!("{name}-{:06x}", hasher.finish() >> 40)
+        }
     }
 }
 
