@@ -1,18 +1,27 @@
-//! Fits to real control points, against figures computed elsewhere.
+//! Fits to real control points from the folder that `DATUMSYNC_SAMPLES` names: the test points of OSTN15 (Ordnance
+//! Survey) and seven stations from Grafarend and Awange (2003).
+//!
+//! `expected_fits.json` holds figures computed with NumPy and PROJ 9.8.1. Each is named by its JSON pointer into the
+//! output of `datumsync fit --keep-all --json`, and holds within one in its last digit.
 #![cfg(test)]
 
 use datumsync_geodesy::{Convention, Crs, Document, Fit, Rejection, Request, Transformation};
 use datumsync_survey::{Reading, read_document};
 use serde_json::Value;
 
+fn sample(file: &str) -> String {
+    let folder = std::env::var("DATUMSYNC_SAMPLES").expect("DATUMSYNC_SAMPLES names the sample folder");
+    std::fs::read_to_string(format!("{folder}/{file}")).unwrap()
+}
+
 fn table(file: &str) -> Document {
-    let bytes = std::fs::read(format!("{}/tests/data/{file}", env!("CARGO_MANIFEST_DIR"))).unwrap();
-    read_document(&bytes, Reading::default()).unwrap()
+    read_document(sample(file).as_bytes(), Reading::default()).unwrap()
 }
 
 #[test]
-fn fits_give_the_expected_figures() {
-    let cases: Vec<Value> = serde_json::from_str(include_str!("data/expected.json")).unwrap();
+#[ignore = "needs DATUMSYNC_SAMPLES"]
+fn sample_fits_give_the_expected_figures() {
+    let cases: Vec<Value> = serde_json::from_str(include_str!("expected_fits.json")).unwrap();
     for case in cases {
         let crs = |side: &str| case[side].as_str().map(|text| Crs::parse(text).unwrap());
         let request = Request {
@@ -34,7 +43,8 @@ fn fits_give_the_expected_figures() {
 }
 
 #[test]
-fn the_epsg_operation_for_britain_misses_its_test_points_by_the_known_amount() {
+#[ignore = "needs DATUMSYNC_SAMPLES"]
+fn sample_the_epsg_operation_for_britain_misses_its_test_points_by_the_known_amount() {
     let on_grid = "+proj=tmerc +lat_0=49 +lon_0=-2 +k=0.9996012717 +x_0=400000 +y_0=-100000 +datum=WGS84";
     let (from, to) = (Crs::parse("EPSG:27700").ok(), Crs::parse(on_grid).ok());
     let transformation =
@@ -51,9 +61,10 @@ fn the_epsg_operation_for_britain_misses_its_test_points_by_the_known_amount() {
 }
 
 #[test]
-fn a_target_in_degrees_gives_residuals_in_metres() {
+#[ignore = "needs DATUMSYNC_SAMPLES"]
+fn sample_a_target_in_degrees_gives_residuals_in_metres() {
     let (from, to) = (Crs::parse("EPSG:27700").ok(), Crs::parse("EPSG:4937").ok());
-    let without_heights = include_str!("data/ostn15-osgb36-to-etrs89.csv").replace("_height", "_unused");
+    let without_heights = sample("ostn15-osgb36-to-etrs89.csv").replace("_height", "_unused");
     let document = read_document(without_heights.as_bytes(), Reading::default()).ok();
     let request = Request { from, to, document, model: Some("bursa-wolf".into()), ..Default::default() };
     let accuracy = Fit::new(&request, Rejection::KeepAll).unwrap().accuracy.unwrap();

@@ -108,12 +108,28 @@ fn a_workbook_with_a_cover_sheet_and_merged_headings_gives_the_same_points() {
 fn packed_angles_are_read_only_when_asked_and_never_taken_for_degrees() {
     let table = "点名,B,L,北坐标,东坐标\nA,30.302515,114.3,1,2\nB,30.151234,114.150011,3,4\nC,30.451234,114.250011,5,6\nD,30.051234,114.050011,7,8";
     assert!(read(table, Reading::default()).unwrap_err().to_string().contains("DD.MMSS"));
+    let whole_seconds = table.replace("2515", "25").replace("1234", "12").replace("0011", "11");
+    assert!(read(whole_seconds, Reading::default()).unwrap_err().to_string().contains("DD.MMSS"));
     let first =
         |table: &str, angles| read(table, Reading { axes: None, angles: Some(angles) }).map(|points| points[0].1);
     assert_eq!(first(table, Angles::Degrees).unwrap()[0], 114.3);
     let table = table.replace("1,2", "3375000.5,524000.75");
     assert_eq!(first(&table, Angles::Packed).unwrap(), [114.5, 30.5 + 25.15 / 3600.0, 524000.75, 3375000.5]);
     assert!(first(&table.replace("114.3,", "114.7,"), Angles::Packed).unwrap_err().to_string().contains("line 2"));
+}
+
+#[test]
+fn points_go_by_their_lines_where_a_name_could_be_a_coordinate() {
+    let names = |name: &str| {
+        let points = read(plain(HEADER, [0, 1, 2, 3]).replace("点1", name), Reading::default()).unwrap();
+        [points[0].0.clone(), points[1].0.clone()]
+    };
+    for name in ["31872.461", "-31872.4", "x=31872.461", "\"31872,461\"", "114°30′25″"] {
+        assert_eq!(names(name), ["line 2", "line 3"], "{name}");
+    }
+    for name in ["440106001", "1.2", "K12+345.678", "GPS-2024-001"] {
+        assert_eq!(names(name), ["点0", name]);
+    }
 }
 
 #[test]
@@ -131,6 +147,14 @@ fn doubtful_tables_are_refused_by_place_and_without_quoting_a_coordinate() {
         (good.replace("点1,-1120.25,31011,38385561.7,2561322.25,", "点1 -1120.25 31011 1 2"), "line 3"),
         (good.replace("是", "maybe"), "neither yes nor no"),
         (good.replace("点1", "点0"), "named 点0"),
+        (
+            good.replace("点0", "31872.461").replace("点1", "31872.461"),
+            "lines 2 and 3: two control points have the same",
+        ),
+        (good.replace("点0", "31872").replace("点2", "31872"), "lines 2 and 4"),
+        ("A,x=31872.461,y=17364.8,x=31.5,y=31.6\nB,x=1,y=2,x=3,y=4".to_owned(), "line 2, column 2"),
+        ("A,x=31872.461,y=17364.8,x=31.5,y=31.6\nB,1,2,3,4".to_owned(), "column 2 and column 3"),
+        ("A,x=31872.461,y=17364.8,x=31.5,y=31.6,x=31.7\nB,1,2,3,4,5".to_owned(), "unclear which of column 2"),
         (good.replace("to_east", "from_east"), "unclear which"),
         (good.replace(HEADER, ""), "neither a JSON document nor a table"),
         (HEADER.to_owned(), "no points"),

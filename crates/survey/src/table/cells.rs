@@ -10,6 +10,8 @@ use zeroize::Zeroizing;
 pub(super) struct Row {
     /// As an editor or a spreadsheet shows it.
     pub number: usize,
+    /// Likewise, that of its first cell's column.
+    pub first_column: usize,
     pub cells: Zeroizing<Vec<String>>,
 }
 
@@ -22,7 +24,7 @@ impl Row {
     fn new(number: usize, cells: impl Iterator<Item = impl AsRef<str>>) -> Row {
         let mut cells: Vec<String> = cells.map(|cell| cell.as_ref().trim().to_owned()).collect();
         cells.truncate(cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1));
-        Row { number, cells: Zeroizing::new(cells) }
+        Row { number, first_column: 1, cells: Zeroizing::new(cells) }
     }
 
     pub fn cell(&self, column: usize) -> &str {
@@ -47,8 +49,10 @@ pub(super) fn sheets(bytes: &[u8]) -> Result<Vec<Sheet>> {
     let text = |cell: &Data| if let Data::DateTime(_) = cell { "a date".to_owned() } else { cell.to_string() };
     let read = |name: String| {
         let range = workbook.worksheet_range(&name).map_err(unreadable)?;
-        let first = range.start().map_or(0, |(row, _)| row as usize) + 1;
-        let rows = range.rows().zip(first..).map(|(cells, number)| Row::new(number, cells.iter().map(text)));
+        let (first, first_column) =
+            range.start().map_or((1, 1), |(row, column)| (row as usize + 1, column as usize + 1));
+        let row = |(cells, number): (&[Data], usize)| Row { first_column, ..Row::new(number, cells.iter().map(text)) };
+        let rows = range.rows().zip(first..).map(row);
         Ok(Sheet { name, rows: rows.filter(|row| !row.cells.is_empty()).collect() })
     };
     names.into_iter().map(read).collect()

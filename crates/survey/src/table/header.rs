@@ -15,6 +15,7 @@ pub(super) struct Header {
     pub name: Option<usize>,
     pub check: Option<usize>,
     pub purpose: Option<usize>,
+    first_column: usize,
     headings: Vec<Heading>,
 }
 
@@ -77,12 +78,23 @@ impl Header {
             name: column(Word::Name, &[Word::Check, Word::Purpose, Word::Error]).or(column(Word::Number, &[])),
             check: column(Word::Check, &[]),
             purpose: column(Word::Purpose, &[]),
+            first_column: row.first_column,
             headings,
         })
     }
 
     pub fn text(&self, column: usize) -> &str {
         &self.headings[column].text
+    }
+
+    /// The column for a message. A heading with a digit is not quoted, since it may be a point such as `x=1234.5`.
+    pub fn label(&self, column: usize) -> String {
+        match self.text(column) {
+            text if text.is_empty() || text.contains(char::is_numeric) => {
+                format!("column {}", self.first_column + column)
+            }
+            text => format!("column {text:?}"),
+        }
     }
 
     /// The source's columns and the target's. Where the headings do not say which is which, the source comes first.
@@ -116,7 +128,8 @@ impl Header {
         let (from, to, unmarked) = (columns(Some(Word::From)), columns(Some(Word::To)), columns(None));
         let is_settled = from.len() == 1 && to.len() == 1;
         if !is_settled && (from.len() > 1 || to.len() > 1 || from.len() + to.len() + unmarked.len() > 2) {
-            let names: Vec<&str> = [from, to, unmarked].concat().into_iter().map(|column| self.text(column)).collect();
+            let names: Vec<String> =
+                [from, to, unmarked].concat().into_iter().map(|column| self.label(column)).collect();
             return Err(unclear(&format!(
                 "it is unclear which of {} are the source's and the target's",
                 names.join(", ")

@@ -5,12 +5,14 @@ mod header;
 mod heading;
 mod numbers;
 
+use std::collections::HashMap;
+
 use datumsync_error::{At, Error, Result};
 use datumsync_geodesy::{Angles, ControlPoint, ControlPoints, Document};
 
 use cells::Row;
 use header::{Header, Side, unclear};
-use numbers::{DecimalMark, look_packed};
+use numbers::{DecimalMark, look_packed, looks_like_coordinate};
 
 /// What a table cannot say for itself.
 #[derive(Clone, Copy, Debug, Default)]
@@ -97,7 +99,7 @@ impl<'a> Table<'a> {
     }
 
     fn fault(&self, row: &Row, column: usize, cause: &str) -> Error {
-        Error::parameters(cause).at(format!("{} {}, column {:?}", self.row_word, row.number, self.header.text(column)))
+        Error::parameters(cause).at(format!("{} {}, {}", self.row_word, row.number, self.header.label(column)))
     }
 
     fn texts(&self, columns: Vec<usize>) -> impl Iterator<Item = &str> + Clone {
@@ -126,21 +128,40 @@ impl<'a> Table<'a> {
         for (side, values) in self.sides.iter().zip(&mut values).filter(|(side, _)| side.says_only_xy && !is_geocentric)
         {
             let axes = reading.axes.ok_or_else(|| {
-                let (x, y) = (self.header.text(side.first), self.header.text(side.second));
-                Error::parameters(format!("the headings {x:?} and {y:?} do not say which is north"))
+                let (x, y) = (self.header.label(side.first), self.header.label(side.second));
+                Error::parameters(format!("the headings of {x} and {y} do not say which is north"))
                     .with_cure("give `--axes ne` if X is north, as in surveying, or `--axes en` if X is east (`axes` under [transform])")
             })?;
             if axes == Axes::NorthEast {
                 values.iter_mut().for_each(|at| at.swap(0, 1));
             }
         }
+        let names = self.name_column()?;
         let point = |(index, row): (usize, &&Row)| {
-            let name = self.header.name.map(|column| row.cell(column)).filter(|name| !name.is_empty());
+            let name = names.map(|column| row.cell(column)).filter(|name| !name.is_empty());
             let name = name.map_or_else(|| format!("{} {}", self.row_word, row.number), str::to_owned);
             Ok(ControlPoint { name, from: values[0][index], to: values[1][index], is_check: self.is_check(row)? })
         };
         let points = self.rows.iter().enumerate().map(point).collect::<Result<_>>()?;
         ControlPoints::new(points, is_geocentric).map(Document::from_points)
+    }
+
+    /// The column whose names may be shown. There is none if it holds coordinates, as when columns have slipped.
+    fn name_column(&self) -> Result<Option<usize>> {
+        let Some(column) = self.header.name else { return Ok(None) };
+        let may_show = !self.texts(vec![column]).any(looks_like_coordinate);
+        let mut seen = HashMap::new();
+        for row in self.rows.iter().filter(|row| !row.cell(column).is_empty()) {
+            let name = row.cell(column);
+            if let Some(first) = seen.insert(name, row.number) {
+                let is_word = may_show && (name.len() < 4 || name.starts_with(char::is_alphabetic));
+                let cause = if is_word { format!("are named {name}") } else { "have the same name".to_owned() };
+                return Err(Error::parameters(format!("two control points {cause}"))
+                    .at(format!("{}s {first} and {}", self.row_word, row.number))
+                    .with_cure("remove the repeated row or rename one, and check that no column has slipped"));
+            }
+        }
+        Ok(may_show.then_some(column))
     }
 
     /// One mark for the whole table: the one under which more of it is numbers.
@@ -168,8 +189,8 @@ impl<'a> Table<'a> {
         let are_angles = plain.iter().filter_map(|text| Angles::Degrees.read(text)).all(|value| value.abs() <= 360.0);
         if are_angles && angles.is_none() && look_packed(&plain) {
             return Err(Error::parameters(format!(
-                "the angles under {:?} seem to be DD.MMSS",
-                self.header.text(side.first)
+                "the angles in {} seem to be DD.MMSS",
+                self.header.label(side.first)
             ))
             .with_cure("give `--angles dd.mmss` if they are, or `--angles degrees` (`angles` under [transform])"));
         }

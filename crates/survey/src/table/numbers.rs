@@ -35,12 +35,21 @@ impl DecimalMark {
     }
 }
 
+/// Whether a point's name reads as a coordinate, such as `31872.461`, `x=31872,4` or `114°30'25"`. A plain point
+/// number does not.
+pub(super) fn looks_like_coordinate(name: &str) -> bool {
+    let number: String = name.trim_matches(|letter: char| !letter.is_numeric()).chars().map(narrow).collect();
+    let digits = number.chars().filter(char::is_ascii_digit).count();
+    let is_number = |mark: DecimalMark| mark.read(&number, Angles::Degrees).is_some();
+    digits >= 5 && digits < number.chars().count() && (is_number(DecimalMark::Point) || is_number(DecimalMark::Comma))
+}
+
 /// Whether decimal degrees would hardly look like this by chance: six or more finely given angles, and every angle's
 /// would-be minutes and seconds below 60.
 pub(super) fn look_packed(texts: &[String]) -> bool {
     let is_fine = |text: &&String| {
         text.parse::<f64>().is_ok()
-            && text.split_once('.').is_some_and(|(_, decimals)| decimals.trim_end_matches('0').len() > 4)
+            && text.split_once('.').is_some_and(|(_, decimals)| decimals.trim_end_matches('0').len() >= 4)
     };
     texts.iter().all(|text| Angles::Packed.read(text).is_some()) && texts.iter().filter(is_fine).count() >= 6
 }
