@@ -5,7 +5,7 @@ use datumsync_error::{Error, Result};
 use crate::PointFault;
 use crate::area::Area;
 use crate::chain::{Direction, Nature, Point, Step, each};
-use crate::crs::{Crs, Surface};
+use crate::crs::{Crs, Frame, Surface};
 use crate::lanes::{self, ALL_LANES, Lanes, Work};
 
 /// Real data strays some degrees past the area of use of its CRS.
@@ -14,6 +14,8 @@ const ZONE_PREFIX: f64 = 1e6;
 const DEGREES: Area = Area { west: -180.0, south: -90.0, east: 180.0, north: 90.0 };
 
 pub(crate) const NOT_FINITE: &str = "a coordinate is not a finite number";
+const OUTSIDE_STEP: &str =
+    "the point lands far outside the CRS between two `steps`: check the order of east and north, and the zone prefix";
 const OUTSIDE_DOCUMENT: &str = "the point lies outside the `area` of the parameter document";
 
 /// The coordinates that one end of a transformation admits.
@@ -62,7 +64,8 @@ impl Fence {
                 let near = near(home);
                 // Small numbers are real places on a grid whose origin lies in its own area.
                 let degrees = if on_grid(home)?.widened(1e5).holds(0.0, 0.0) { Area::NOWHERE } else { near };
-                Some(Fence { of_crs: on_grid(near)?, degrees, ..Fence::OPEN })
+                let of_crs = on_grid(near)?.overlap(own_zone(frame).unwrap_or(Fence::OPEN.of_crs));
+                Some(Fence { of_crs, degrees, ..Fence::OPEN })
             }
         }
     }
@@ -121,6 +124,18 @@ impl Fence {
     }
 }
 
+/// Between two steps of a chain.
+impl Step for Fence {
+    fn run(&self, _: Direction, points: &mut [Point]) {
+        each(points, |at @ [east, north, _]| if self.of_crs.holds(east, north) { Ok(at) } else { Err(OUTSIDE_STEP) });
+    }
+
+    fn nature(&self) -> Nature {
+        // A tile that crosses the fence falls to the exact path, so none that holds ordinary data may reach it.
+        Nature { reach: 1e5, ..Nature::SMOOTH }
+    }
+}
+
 /// The usual case, decided with vector instructions.
 struct AllAdmitted<'a> {
     allowed: Area,
@@ -173,6 +188,24 @@ fn home_of(crs: &Crs) -> Option<Area> {
     crs.area_of_use().or_else(zone).filter(|area| area.width() <= 180.0)
 }
 
+/// On a grid with one of China's zone prefixes, the eastings short of where those of the next zones begin.
+fn own_zone(frame: &Frame) -> Option<Area> {
+    let meridian = frame.central_meridian()?;
+    let [middle, ..] = frame.project([[meridian, 0.0]].into_iter()).pop()?.ok()?;
+    let zone = (middle / ZONE_PREFIX).floor();
+    let (zone_meridian, half_width) = match zone {
+        13.0..=23.0 => (6.0 * zone - 3.0, 350e3),
+        25.0..=45.0 => (3.0 * zone, 200e3),
+        _ => return None,
+    };
+    let reach = ZONE_PREFIX - half_width;
+    ((meridian - zone_meridian).abs() <= 3.0).then_some(Area {
+        west: middle - reach,
+        east: middle + reach,
+        ..Fence::OPEN.of_crs
+    })
+}
+
 fn near(home: Area) -> Area {
     home.widened(MARGIN_DEGREES).overlap(Area::from([-540.0, -90.0, 540.0, 90.0]))
 }
@@ -197,10 +230,7 @@ pub(crate) fn check_extent(extent: Area, from: &Crs, to: Option<&Crs>) -> Result
         if DEGREES.covers(extent) && stated_homes.filter_map(home_of).any(is_swapped) {
             return stop("longitude and latitude seem to be swapped in the source", "put longitude first");
         }
-    } else if from
-        .area_of_use()
-        .and(home_of(from))
-        .is_some_and(|home| home.widened(MARGIN_DEGREES / 2.0).covers(extent))
+    } else if from.area_of_use().is_some_and(|home| home.widened(MARGIN_DEGREES / 2.0).covers(extent))
         && !extent.holds(0.0, 0.0)
     {
         return stop(

@@ -10,7 +10,7 @@ use crate::crs::{Crs, Frame, Vertical};
 use crate::document::{Body, Document};
 use crate::fit::{Fit, Remark, Role};
 use crate::grids::{Shelf, quoted};
-use crate::guard::{Within, check_extent};
+use crate::guard::{Fence, Within, check_extent};
 use crate::model::helmert::Helmert;
 use crate::model::{Model, ModelName};
 use crate::operation::Search;
@@ -129,6 +129,9 @@ impl Plan {
                     reached = agreed(wanted, step.to_crs(), "to_crs").at(&place)?;
                     self.record_crs(reached.as_ref());
                     self.description.push_str(if index == 0 { "" } else { ", then " });
+                    if index > 0 && start.is_some() && !request.unguarded {
+                        chain = chain.then(Fence::for_result(start.as_ref(), None), Forward);
+                    }
                     if let Some(area) = step.0.area {
                         let metres_per_unit = start.as_ref().map_or(1.0, Crs::metres_per_unit);
                         chain = chain.then(Within { area, metres_per_unit }, Forward);

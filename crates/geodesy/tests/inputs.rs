@@ -73,6 +73,7 @@ fn a_raised_surface_keeps_its_meaning_through_a_prj_file() {
 #[test]
 fn a_bad_crs_is_explained_without_quoting_its_values() {
     for (text, words) in [
+        ("gauss-kruger datum=cgcs2000 zone=38 false_east=38500000", "has a prefix"),
         ("EPSG:999999", "EPSG:999999 is not a CRS"),
         ("Beijing", "no known form"),
         ("", "no known form"),

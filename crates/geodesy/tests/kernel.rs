@@ -133,6 +133,7 @@ fn the_kernel_follows_the_exact_path_over_many_projections_and_into_their_singul
         ("EPSG:28992", "EPSG:5070", [-3e5, 0.0, 6e5, 9e5]),
         ("EPSG:27200", "EPSG:3460", [2e6, 5.3e6, 3.6e6, 6.9e6]),
         ("EPSG:4674", "EPSG:5880", [-70.0, -0.01, -40.0, 0.01]),
+        ("ESRI:54026", "EPSG:4326", [-3e6, -3e3, 5e6, 3e3]),
         ("EPSG:4326", "+proj=robin +ellps=WGS84", [-30.0, -30.0, 30.0, 30.0]),
         ("EPSG:4326", "+proj=igh +ellps=WGS84", [-60.0, -50.0, 0.0, 50.0]),
         ("EPSG:4326", "+proj=ortho +ellps=WGS84", [50.0, -20.0, 110.0, 20.0]),

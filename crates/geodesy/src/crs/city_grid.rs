@@ -52,7 +52,12 @@ pub(super) fn to_wkt(terms: &str) -> Result<String> {
     let terms = Terms::read(terms)?;
     let (datum, is_named) = terms.datum()?;
     let (meridian, prefix) = terms.meridian()?;
-    let false_east = prefix + terms.number("false_east")?.unwrap_or(500_000.0);
+    let false_east = terms.number("false_east")?.unwrap_or(500_000.0);
+    if prefix > 0.0 && false_east >= 1e6 {
+        return Err(Error::usage(format!("`false_east` of the {KEYWORD} grid has a prefix, and `zone` adds another"))
+            .with_cure("give it without the prefix"));
+    }
+    let false_east = prefix + false_east;
     let false_north = terms.number("false_north")?.unwrap_or(0.0);
     let (mut a, mut scale) = (datum.a, terms.number("scale")?.unwrap_or(1.0));
     let (mut crs_name, mut name) = if is_named { (datum.crs_name, datum.name) } else { ("unknown", "unknown") };

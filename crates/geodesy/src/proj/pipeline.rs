@@ -36,7 +36,8 @@ impl Pipeline {
 
     /// False for the projections whose rounding or iteration in PROJ jitters by micrometres, which no polynomial follows.
     pub fn is_smooth(&self) -> bool {
-        const JITTERY: [&str; 7] = ["poly", "cass", "loxim", "vandg", "tpeqd", "peirce_q", "adams_ws2"];
+        // The inverse stereographic stops iterating early in narrow bands beside the equator, which a tile's checks miss.
+        const JITTERY: [&str; 9] = ["poly", "cass", "stere", "ups", "loxim", "vandg", "tpeqd", "peirce_q", "adams_ws2"];
         !self.definition.split(' ').filter_map(|word| word.strip_prefix("+proj=")).any(|name| JITTERY.contains(&name))
     }
 
