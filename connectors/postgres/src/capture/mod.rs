@@ -269,9 +269,10 @@ impl Capture for PostgresSource {
         }
         let place = Place { system, snapshot: self.snapshot.clone(), tables: marks, method };
         let is_quiet = changes.iter().all(|&changes| changes == TableChanges::None);
-        let stays =
-            |since: &Place| is_quiet && since.tables == place.tables && !log::holds_back(&since.method, &place.method);
-        let place = since.filter(stays).unwrap_or(place);
+        let place = match since.filter(|since| is_quiet && since.tables == place.tables) {
+            Some(since) if !log::holds_back(self.session.db()?, subscriber, &since.method, &place.method)? => since,
+            _ => place,
+        };
         Ok(Window { position: self.recorder.last_place.insert(place).to_position(), tables: changes })
     }
 

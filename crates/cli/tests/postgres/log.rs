@@ -31,6 +31,13 @@ fn an_idle_subscriber_frees_the_log_and_one_that_falls_behind_is_told() {
     assert_eq!(counts(&pair.sync(), "parcels"), [0; 4]);
     assert_eq!(pair.source.ask(&format!("SELECT confirmed_flush_lsn >= '{}' {SLOT}", written.trim())), "t");
 
+    pair.follow("BEGIN; SELECT pg_logical_emit_message(true, '', repeat('x', 9000000)) IS NULL; DELETE FROM parcels WHERE id = 2; COMMIT");
+    pair.source.ask("CHECKPOINT");
+    for _ in 0..3 {
+        pair.sync();
+    }
+    assert!(pair.run("status --json").json(0)["retained_bytes"].as_u64() < Some(1_000_000));
+
     pair.source.ask(&"UPDATE parcels SET note = 'lost' WHERE id = 1; SELECT pg_switch_wal(); CHECKPOINT;".repeat(5));
     pair.assert_stops_until_recopied(&["is lost", "max_slot_wal_keep_size"]);
 }

@@ -24,8 +24,10 @@ pub use stream::Stream;
 const WORTH_FREEING: u64 = 128 << 10;
 
 /// Whether staying at `since` would make the source keep its log for nothing.
-pub fn holds_back(since: &Method, now: &Method) -> bool {
-    matches!((since, now), (Method::Log(since), Method::Log(now)) if now.resume > since.resume + WORTH_FREEING)
+pub fn holds_back(db: &mut Db, subscriber: &str, since: &Method, now: &Method) -> Result<bool> {
+    let (Method::Log(since), Method::Log(now)) = (since, now) else { return Ok(false) };
+    let name = slot_name(db, subscriber);
+    Ok(now.resume > since.resume + WORTH_FREEING || now.resume > since.resume && slot::restarts_far_back(db, &name)?)
 }
 
 /// `end` is where the log stood just after the snapshot. A run's first window may be its only one, and needs no stream.

@@ -32,12 +32,23 @@ pub fn confirmed(db: &mut Db, slot: &str) -> Result<u64> {
     db.client.value(sql, &[slot])?.ok_or_else(malformed)
 }
 
+/// A slot is decoded from its restart point, which follows its position only a step at a time. Until it has caught up,
+/// the server keeps that stretch of the log, and every run reads it again.
+const RESTARTS_FAR_BACK: &str = "confirmed_flush_lsn - restart_lsn > 4 << 20";
+
+pub fn restarts_far_back(db: &mut Db, slot: &str) -> Result<bool> {
+    let sql = format!("SELECT true AS value FROM pg_replication_slots WHERE slot_name = $1 AND {RESTARTS_FAR_BACK}");
+    Ok(db.client.value(&sql, &[slot])?.unwrap_or(false))
+}
+
 /// Returns false if a reader has the slot.
 pub fn advance(db: &mut Db, slot: &str, position: u64) -> Result<bool> {
-    let sql = "SELECT (pg_replication_slot_advance(slot_name, wanted)).end_lsn::text AS value
-               FROM pg_replication_slots, CAST($2 AS pg_lsn) wanted
-               WHERE slot_name = $1 AND confirmed_flush_lsn < wanted";
-    match db.client.value::<String>(sql, &[slot, &spell(position)]) {
+    let sql = format!(
+        "SELECT (pg_replication_slot_advance(slot_name, wanted)).end_lsn::text AS value
+         FROM pg_replication_slots, CAST($2 AS pg_lsn) wanted
+         WHERE slot_name = $1 AND (confirmed_flush_lsn < wanted OR confirmed_flush_lsn = wanted AND {RESTARTS_FAR_BACK})"
+    );
+    match db.client.value::<String>(&sql, &[slot, &spell(position)]) {
         Err(failure) if failure.is(OBJECT_IN_USE) => Ok(false),
         outcome => Ok(outcome.map(|_| true)?),
     }
