@@ -60,12 +60,12 @@ pub fn transform_points(settings: &TransformSettings, text: &str) -> Result<Tran
     for (index, point) in points.iter_mut().enumerate() {
         (point.east, point.north, point.height) = (east[index], north[index], point.height.map(|_| heights[index]));
     }
-    Ok(TransformedPoints {
-        points,
-        are_degrees: transformation.target_crs().is_some_and(Crs::is_geographic),
-        description: transformation.description().to_owned(),
-        notes: transformation.notes().to_vec(),
-    })
+    let are_degrees = transformation.target_crs().is_some_and(Crs::is_geographic);
+    let mut notes = transformation.notes().to_vec();
+    if are_degrees && settings.angles == Some(Angles::Packed) {
+        notes.push("the results are decimal degrees, not DD.MMSS".into());
+    }
+    Ok(TransformedPoints { points, are_degrees, description: transformation.description().to_owned(), notes })
 }
 
 /// Semicolons or tabs, where a line has them, are its only delimiters: a comma may then be a decimal mark.
@@ -96,6 +96,10 @@ fn parse(line: &str, angles: Angles) -> Result<Point> {
         Some((&first, rest)) if is_name(first) => (Some(first.to_owned()), rest),
         _ => (None, &fields[..]),
     };
+    if name.is_none() && may_be_numbered(numbers) {
+        return Err(Error::data("this could be a point's number with east and north, or east, north and height")
+            .with_cure("put a letter before a point's number, or give an east its decimal point"));
+    }
     let read = |text: &str, angles: Angles| angles.read(text).filter(|_| !text.contains(' '));
     let point =
         |east, north, height| Some(Point { name, east: read(east, angles)?, north: read(north, angles)?, height });
@@ -105,6 +109,13 @@ fn parse(line: &str, angles: Angles) -> Result<Point> {
         _ => None,
     };
     point.ok_or_else(|| Error::data("this is not a point").with_cure(FORM))
+}
+
+/// A small whole number, then a north that is no latitude and a height that no mountain has.
+fn may_be_numbered(fields: &[&str]) -> bool {
+    let exceeds = |text: &str, limit: f64| text.parse().is_ok_and(|value: f64| value.abs() > limit);
+    matches!(*fields, [first, second, third]
+        if first.len() <= 4 && first.parse::<u16>().is_ok() && exceeds(second, 360.0) && exceeds(third, 9000.0))
 }
 
 #[cfg(test)]
@@ -118,8 +129,9 @@ mod tests {
         assert_eq!(read("1.5  -2"), Some((None, 1.5, -2.0, None)));
         assert_eq!(read("BM 1, 1.5, 2,"), Some((Some("BM 1".into()), 1.5, 2.0, None)));
         assert_eq!(read("7;1;2;3"), Some((Some("7".into()), 1.0, 2.0, Some(3.0))));
+        assert_eq!(read("114 30 12000"), Some((None, 114.0, 30.0, Some(12000.0))));
         assert_eq!(read("114°30' 30:15"), Some((None, 114.5, 30.25, None)));
-        for doubtful in ["1,5 2,5", "1,5;2,5", "12O 2 3", "X Y", "1", "nan 1", "1 2 3 4 5"] {
+        for doubtful in ["1,5 2,5", "1,5;2,5", "12O 2 3", "X Y", "1", "nan 1", "1 2 3 4 5", "7 40120.5 28011.2"] {
             assert_eq!(read(doubtful), None, "{doubtful}");
         }
     }
