@@ -78,16 +78,21 @@ def medians(bench: Bench, *contenders: Callable[[], float]) -> list[float]:
     return [median(times) for times in zip(*rounds, strict=True)]
 
 
+def outline(row: dict[str, str]) -> str:
+    return row.get("WKT") or row.get("geom") or row.get("geometry", "")
+
+
 def sample(bench: Bench, path: Path) -> list[tuple[list[str], list[float]]]:
     """The texts and numbers of every hundredth parcel, as GDAL reads them."""
     options = ["-f", "CSV", "-lco", "GEOMETRY=AS_WKT", "-where", "code LIKE '%00'"]
+    options += ["--config", "OGR2OGR_USE_ARROW_API", "NO"]  # It fails on a fid when it writes WKT.
     if path.suffix == ".csv":
         options += ["-oo", "GEOM_POSSIBLE_NAMES=geom,WKT", "-oo", "KEEP_GEOM_COLUMNS=NO"]
     rows = csv.DictReader(io.StringIO(bench.peers.run("ogr2ogr", *options, "/vsistdout/", path)))
     return sorted(
         (
             [row[name] for name in ("code", "holder", "address", "land_use", "district", "floors")],
-            [float(number) for number in [row["area"], *re.findall(r"[\d.]+", row.get("WKT") or row.get("geom", ""))]],
+            [float(number) for number in [row["area"], *re.findall(r"[\d.]+", outline(row))]],
         )
         for row in rows
     )

@@ -1,6 +1,6 @@
 //! Reads a file that we did not write, or that was edited since, as rows of a table.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::path::Path;
 
 use datumsync_connector::{Batch, Cells, ColumnType, Error, Key, Result, Sink, Table, Value};
@@ -81,17 +81,16 @@ pub fn reconcile(
     let table = &shadow.table;
     let content = pristine.table.columns.iter().filter(|column| !column.is_row_id).cloned().collect();
     let content = Table { columns: content, ..Table::default() };
-    let mut places: HashMap<u128, Vec<usize>> = HashMap::new();
-    let mut is_intact = Vec::new();
+    // Each row's hash and place, in the order of the hashes.
+    let mut rows = Vec::new();
     let columns = pristine.locate(&content);
     pristine.scan(&mut |batch| {
-        let cells = batch.cells()?;
-        for row in 0..batch.rows {
-            places.entry(hash(&cells, &columns, row)).or_default().push(is_intact.len());
-            is_intact.push(false);
-        }
+        let (cells, first) = (batch.cells()?, rows.len());
+        rows.extend((0..batch.rows).map(|row| (hash(&cells, &columns, row), first + row)));
         Ok(())
     })?;
+    rows.sort_unstable();
+    let mut is_intact = vec![false; rows.len()];
 
     let mut strangers = Strangers::new(&edited, table);
     let mut others = Vec::new();
@@ -100,8 +99,11 @@ pub fn reconcile(
         let cells = batch.cells()?;
         let faulty: HashSet<usize> = batch.faults.iter().map(|fault| fault.row).collect();
         for row in (0..batch.rows).filter(|row| !faulty.contains(row)) {
-            match places.get_mut(&hash(&cells, &columns, row)).and_then(Vec::pop) {
-                Some(place) => is_intact[place] = true,
+            // Rows that are alike are matched in order, so the first one still free is found by bisection too.
+            let wanted = hash(&cells, &columns, row);
+            let free = rows.partition_point(|&(own, place)| own < wanted || (own == wanted && is_intact[place]));
+            match rows.get(free).filter(|(own, _)| *own == wanted) {
+                Some(&(_, place)) => is_intact[place] = true,
                 None => others.push(Key::new(strangers.values(&cells, row))),
             }
         }
@@ -136,9 +138,9 @@ fn add_other(database: &Connection, view: &Shadow, editor: &mut Editor, row: &Ke
     editor.append(|column| values[column])
 }
 
-fn hash(cells: &[Cells], columns: &[Option<usize>], row: usize) -> u128 {
+fn hash(cells: &[Cells], columns: &[Option<usize>], row: usize) -> [u8; 16] {
     let values = columns.iter().map(|column| column.map_or(Value::Null, |column| cells[column].get(row)));
-    XxHash3_128::oneshot(Key::new(values).as_bytes())
+    XxHash3_128::oneshot(Key::new(values).as_bytes()).to_le_bytes()
 }
 
 /// Turns a file's rows into a table's. A keyless table's get negative ids, which the engine never gives.

@@ -13,6 +13,8 @@ fn values_keep_their_types_digits_and_absence() {
     program.run("convert in.jsonl mid.json").succeeds();
     program.run("convert mid.json out.jsonl").succeeds();
     assert_eq!(program.read("out.jsonl"), program.read("in.jsonl"));
+    program.write("long.json", r#"[{"x": 409726.712999999988824}]"#);
+    assert_eq!(program.run("convert long.json - --target-format csv").succeeds(), "x\n409726.713\n");
 }
 
 #[test]

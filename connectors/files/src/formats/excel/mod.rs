@@ -3,6 +3,7 @@
 mod cells;
 mod package;
 mod read;
+mod spool;
 mod write;
 
 use std::path::Path;

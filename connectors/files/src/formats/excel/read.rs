@@ -1,4 +1,4 @@
-//! Reads each sheet twice: once to learn its columns' types, once for its rows.
+//! Finds each sheet's header, and types its columns by all their cells.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -6,6 +6,7 @@ use std::path::Path;
 use datumsync_connector::{At, Batch, Column, ColumnType, Result, Sink, Table, Value};
 
 use super::cells::{Cell, Sort, Workbook};
+use super::spool::Spool;
 use crate::geometry::WktSurvey;
 use crate::header::{self, SAMPLE_ROWS};
 use crate::{Options, Reader, Rows};
@@ -22,8 +23,7 @@ pub struct ExcelReader {
 
 struct Sheet {
     table: Table,
-    /// The header's row.
-    header: u64,
+    rows: Spool,
     /// For each of the table's columns, its place in a row, and its geometries if it holds WKT.
     columns: Vec<(usize, Option<WktSurvey>)>,
 }
@@ -69,6 +69,12 @@ impl ExcelReader {
         Ok(ExcelReader { workbook, keeps_wkt_text: options.keeps_wkt_text, sheets: BTreeMap::new(), notes: Vec::new() })
     }
 
+    fn sheet(&mut self, name: &str) -> Result<&mut Sheet> {
+        let known = self.sheets.remove(name);
+        let sheet = known.map_or_else(|| self.survey(name), Ok).at(format_args!("sheet {name:?}"))?;
+        Ok(self.sheets.entry(name.to_owned()).or_insert(sheet))
+    }
+
     fn survey(&mut self, name: &str) -> Result<Sheet> {
         let (mut sample, mut numbers) = (Vec::<Vec<String>>::new(), Vec::new());
         self.workbook.each_row(name, &mut |number, cells| {
@@ -84,9 +90,11 @@ impl ExcelReader {
             Survey { wkt: holds_wkt.then(WktSurvey::default), ..Survey::default() }
         };
         let (mut surveys, mut rows): (Vec<Survey>, _) = (headings.iter().enumerate().map(start).collect(), 0);
+        let mut spool = Spool::new();
         self.workbook.each_row(name, &mut |number, cells| {
             if number > header {
                 rows += 1;
+                spool.push(number, cells)?;
                 surveys.resize(surveys.len().max(cells.len()), Survey::default());
                 surveys.iter_mut().zip(cells).for_each(|(survey, cell)| survey.add(cell));
             }
@@ -94,7 +102,7 @@ impl ExcelReader {
         })?;
 
         let table = Table { name: name.to_owned(), estimated_rows: Some(rows), ..Table::default() };
-        let mut sheet = Sheet { table, header, columns: Vec::new() };
+        let mut sheet = Sheet { table, rows: spool, columns: Vec::new() };
         for (place, (column, survey)) in header::names(headings, surveys.len())?.iter().zip(surveys).enumerate() {
             if survey.sorts.is_empty() && headings.get(place).is_none_or(|heading| header::is_blank(heading)) {
                 continue;
@@ -132,22 +140,14 @@ impl Reader for ExcelReader {
     }
 
     fn describe(&mut self, name: &str) -> Result<Table> {
-        if !self.sheets.contains_key(name) {
-            let sheet = self.survey(name).at(format_args!("sheet {name:?}"))?;
-            self.sheets.insert(name.to_owned(), sheet);
-        }
-        Ok(self.sheets[name].table.clone())
+        Ok(self.sheet(name)?.table.clone())
     }
 
     fn scan(&mut self, table: &Table, sink: Sink<Batch>) -> Result<()> {
-        let own = self.describe(&table.name)?;
-        let sheet = &self.sheets[&table.name];
-        let (mut rows, mut wkb) = (Rows::new(&own, table, "row", sink)?, Vec::new());
-        self.workbook.each_row(&table.name, &mut |number, cells| {
-            if number <= sheet.header {
-                return Ok(true);
-            }
-            for (index, ((place, wkt), column)) in sheet.columns.iter().zip(&own.columns).enumerate() {
+        let Sheet { table: own, rows: spool, columns } = self.sheet(&table.name)?;
+        let (mut rows, mut wkb) = (Rows::new(own, table, "row", sink)?, Vec::new());
+        spool.each_row(|number, cells| {
+            for (index, ((place, wkt), column)) in columns.iter().zip(&own.columns).enumerate() {
                 match (cells.get(*place).unwrap_or(&Cell::Empty), &column.kind, wkt) {
                     (Cell::Empty, ..) => rows.push(index, Value::Null),
                     (cell, _, Some(wkt)) => wkt.push(&mut rows, index, &column.name, &cell.text(), &mut wkb),
@@ -161,7 +161,7 @@ impl Reader for ExcelReader {
                     (cell, ..) => rows.push(index, cell.value()),
                 }
             }
-            rows.end_row(number).map(|()| true)
+            rows.end_row(number)
         })?;
         rows.finish()
     }

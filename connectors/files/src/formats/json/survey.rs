@@ -106,13 +106,16 @@ fn number(json: &str) -> Value<'_> {
         let mantissa = json.split(['e', 'E']).next().unwrap_or(json);
         mantissa.trim_matches(['-', '0', '.']).bytes().filter(u8::is_ascii_digit).count()
     };
-    let is_float = json.bytes().any(|byte| matches!(byte, b'.' | b'e' | b'E'));
-    match json.parse::<f64>() {
-        Ok(float) if is_float && float.is_finite() && (json.len() <= FLOAT_DIGITS || digits() <= FLOAT_DIGITS) => {
-            Value::Real(float)
-        }
-        _ => Value::text(json),
-    }
+    // GDAL, for one, prints more digits of a float than it takes to tell it from its neighbours.
+    let is_printed = |float: f64| {
+        json.split_once('.')
+            .is_some_and(|(_, decimals)| decimals.len() < 400 && format!("{float:.*}", decimals.len()) == json)
+    };
+    let is_exact = |&float: &f64| {
+        float.is_finite() && (json.len() <= FLOAT_DIGITS || digits() <= FLOAT_DIGITS || is_printed(float))
+    };
+    let float = json.contains(['.', 'e', 'E']).then(|| json.parse().ok()).flatten();
+    float.filter(is_exact).map_or(Value::text(json), Value::Real)
 }
 
 pub fn string(json: &str) -> Option<Cow<'_, str>> {
