@@ -1,4 +1,4 @@
-//! Any vector format that GDAL reads, as a source.
+//! Any vector format that GDAL reads, as a source, and File Geodatabase, FlatGeobuf and GML as targets.
 //!
 //! GDAL is loaded on first use rather than linked: linking costs every run its start-up, whatever the run reads,
 //! and ties the program to one GDAL version. `DATUMSYNC_GDAL` names the library if it is not in the usual places.
@@ -7,6 +7,7 @@ mod cell;
 mod driver;
 mod ffi;
 mod files;
+mod format;
 mod geometry;
 mod layout;
 mod scan;
@@ -15,9 +16,7 @@ mod skipped;
 mod snapshot;
 mod source;
 mod text;
+mod write;
 
+pub use format::formats;
 pub use source::GdalSource;
-
-pub fn formats() -> &'static [&'static dyn datumsync_files::Format] {
-    &[]
-}

@@ -12,6 +12,7 @@ use crate::ffi::{Dataset, FieldDefinition, FieldType, Gdal, Layer, Scope, c_stri
 use crate::layout::Layout;
 use crate::shapefile::Shapefile;
 use crate::text::Decoder;
+use crate::write::geodatabase::Origin;
 use crate::{scan, skipped};
 
 /// From this width on, GDAL reads a Shapefile's whole numbers as floating point unless told to look at them first.
@@ -95,7 +96,11 @@ impl Snapshot {
             (None, Some(shapefile)) => shapefile.decoder(layer)?,
             _ => Decoder::UTF_8,
         };
-        entry.insert(Layout::read(scope, layer, &self.names[index], self.driver, shapefile.as_ref(), text)?);
+        let layout =
+            entry.insert(Layout::read(scope, layer, &self.names[index], self.driver, shapefile.as_ref(), text)?);
+        if self.driver == Driver::FileGeodatabase {
+            layout.table.native = Origin::native(&self.path, &self.names[index]);
+        }
         Ok(())
     }
 
@@ -137,7 +142,9 @@ impl Snapshot {
         let mut notes = Vec::new();
         for (index, name) in self.names.iter().enumerate() {
             if layer(&self.dataset, index)?.fields().iter().any(|field| field.has_alias_or_domain) {
-                notes.push(format!("the field aliases and domains of {name} are not copied"));
+                notes.push(format!(
+                    "the field aliases and domains of {name} are copied only from one File Geodatabase to another"
+                ));
             }
         }
         Ok(notes)
@@ -155,7 +162,7 @@ fn enter(gdal: &'static Gdal, encoding: Option<&(CString, Decoder)>) -> Scope {
 }
 
 /// The name under which GDAL finds the dataset, looking into archives.
-fn address(path: &Path) -> Result<CString> {
+pub fn address(path: &Path) -> Result<CString> {
     let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
     // An absolute path cannot be taken for a connection string.
     let path = std::path::absolute(path)?.into_os_string().into_encoded_bytes();
@@ -166,7 +173,7 @@ fn address(path: &Path) -> Result<CString> {
     }
 }
 
-fn open_dataset(gdal: &'static Gdal, scope: &Scope, name: &CStr, options: &[&CStr]) -> Result<Dataset> {
+pub fn open_dataset(gdal: &'static Gdal, scope: &Scope, name: &CStr, options: &[&CStr]) -> Result<Dataset> {
     let dataset = Dataset::open(gdal, name, options);
     // Layers are opened on first use, and one that fails is left out or empty, with only a complaint.
     dataset.iter().flat_map(fields).for_each(drop);
@@ -174,7 +181,7 @@ fn open_dataset(gdal: &'static Gdal, scope: &Scope, name: &CStr, options: &[&CSt
     dataset.ok_or_else(|| Error::data("GDAL cannot open it"))
 }
 
-fn layer(dataset: &Dataset, index: usize) -> Result<Layer<'_>> {
+pub fn layer(dataset: &Dataset, index: usize) -> Result<Layer<'_>> {
     dataset.layer(index).ok_or_else(|| Error::data("GDAL cannot open one of its layers"))
 }
 

@@ -5,7 +5,7 @@
 pub struct Ring<'a>(pub &'a [u8]);
 
 impl Ring<'_> {
-    pub fn points(self) -> impl Iterator<Item = [f64; 2]> + Clone {
+    fn points(self) -> impl Iterator<Item = [f64; 2]> + Clone {
         self.0.as_chunks::<8>().0.as_chunks::<2>().0.iter().map(|point| point.map(f64::from_le_bytes))
     }
 
@@ -25,7 +25,7 @@ impl Ring<'_> {
         self.points().map(sweep).sum()
     }
 
-    pub(crate) fn bounds(self) -> Extent {
+    pub fn bounds(self) -> Extent {
         self.points().fold(Extent::EMPTY, |all, [x, y]| all.with(Extent([x, y, x, y])))
     }
 
@@ -52,7 +52,7 @@ impl Ring<'_> {
 
 /// West, south, east, north.
 #[derive(Clone, Copy)]
-pub(crate) struct Extent(pub [f64; 4]);
+pub struct Extent(pub [f64; 4]);
 
 impl Extent {
     pub const EMPTY: Extent = Extent([f64::INFINITY, f64::INFINITY, f64::NEG_INFINITY, f64::NEG_INFINITY]);
@@ -66,11 +66,11 @@ impl Extent {
         }))
     }
 
-    fn covers(self, other: Extent) -> bool {
+    pub fn covers(self, other: Extent) -> bool {
         self.with(other).0 == self.0
     }
 
-    pub fn or_zeros(self) -> [f64; 4] {
+    pub(crate) fn or_zeros(self) -> [f64; 4] {
         if self.0[0] <= self.0[2] { self.0 } else { [0.0; 4] }
     }
 }

@@ -1,5 +1,7 @@
 //! From an address to its connector. This is the only place that knows them all.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use datumsync_cadastre::{BoundaryText, Cass};
@@ -14,6 +16,7 @@ use datumsync_geopackage::{Flavour, SqliteSource, SqliteTarget, needs_gdal};
 use datumsync_postgres::{Connection, Deploy, PostgresSource, PostgresTarget, Recording};
 
 use datumsync_shapefile::{Packing, Reading, Shapefile};
+use datumsync_workbook::{KeptWorkbook, Sheets};
 
 use crate::folder::{Gathered, is_folder};
 use crate::job::Purpose;
@@ -133,6 +136,23 @@ fn is_for_gdal(format: &dyn Format, path: &Path, encoding: Option<&str>) -> bool
     }
 }
 
+/// Whether the target is to be the source's own workbook, with the cells that change rewritten.
+fn keeps_workbook(pipeline: &Pipeline, purpose: Purpose) -> bool {
+    let Pipeline { source, target, tables, transform, .. } = pipeline;
+    let (Address::Path(from), Address::Path(to)) = (&source.url, &target.url) else { return false };
+    let is_workbook = |kind| matches!(kind, Some(Kind::File(format)) if format.info().name == KeptWorkbook.info().name);
+    let picks_sheets =
+        !source.exclude.is_empty() || tables.iter().any(|rule| rule.target.is_some() || transform.is_none());
+    // An .xls file is often named .xlsx.
+    let mut start = [0; 2];
+    purpose == Purpose::Convert
+        && !picks_sheets
+        && is_workbook(Kind::of(&source.url, source.format.as_deref()))
+        && is_workbook(target_kind(pipeline, to).ok())
+        && matches!(Destination::of(to, &KeptWorkbook), Destination::File(_))
+        && File::open(from).and_then(|mut file| file.read_exact(&mut start)).is_ok_and(|()| start == *b"PK")
+}
+
 pub(crate) fn open_source(pipeline: &Pipeline) -> Result<Box<dyn Source>> {
     open_source_for(pipeline, Purpose::Sync)
 }
@@ -164,6 +184,12 @@ pub(crate) fn open_source_for(pipeline: &Pipeline, purpose: Purpose) -> Result<B
         path.metadata().at(format_args!("the source {}", path.display()))?;
     }
     Ok(match (kind, format) {
+        (_, Some(format)) if keeps_workbook(pipeline, purpose) => {
+            let pairs = pipeline.default_rule.coordinates.iter();
+            let names = pairs.flat_map(|pair| [pair.east.clone(), pair.north.clone()]).collect();
+            let options = Options { keeps_wkt_text: false, ..options };
+            Box::new(Sheets::new(Box::new(FileSource::open(path, format, options)?), path, names))
+        }
         (_, Some(format)) if !is_for_gdal(format, path, settings.encoding.as_deref()) => {
             Box::new(FileSource::open(path, format, options)?)
         }
@@ -254,6 +280,7 @@ pub(crate) fn open_target(pipeline: &Pipeline, purpose: Purpose) -> Result<Box<d
         }
         (Kind::Sqlite(_), Mode::Feed) => Err(feed_needs_a_folder().at(place)),
         (Kind::File(format), _) => {
+            let format = if keeps_workbook(pipeline, purpose) { &KeptWorkbook } else { format };
             FileTarget::open(Destination::of(path, format), format, options, purpose == Purpose::Sync)
         }
         (Kind::Sqlite(flavour), _) => {

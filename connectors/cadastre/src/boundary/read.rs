@@ -6,7 +6,7 @@ use datumsync_connector::wkb::GeometryType;
 use datumsync_connector::{Batch, Column, ColumnType, Error, GeometryColumn, Presence, Result, Sink, Table, Value};
 use datumsync_files::text::TextFile;
 use datumsync_files::{Options, Reader, Rows, table_name};
-use datumsync_shapefile::rings::Ring;
+use datumsync_shapefile::rings::{Extent, Ring};
 
 use super::{FAMILY, FIELDS, KIND, MAX_FIELDS, PARCELS, POINT_NAMES, RING_NUMBERS, Style, field_name, header, names};
 use crate::columns::{self, text_column};
@@ -69,16 +69,18 @@ impl Parcel {
 
     /// The parts of each polygon or line. A ring inside an earlier outer ring is a hole, unless it lies in a hole.
     fn groups(&self) -> Vec<Vec<&Part>> {
-        let mut groups: Vec<Vec<&Part>> = Vec::new();
+        let mut groups: Vec<Vec<usize>> = Vec::new();
         let has_rings = self.geometry_type() == GeometryType::MultiPolygon;
-        for part in &self.parts {
-            let is_in = |other: &&Part| Ring(&other.points).contains(Ring(&part.points));
-            match groups.iter_mut().rfind(|group| has_rings && is_in(&group[0]) && !group[1..].iter().any(is_in)) {
-                Some(group) => group.push(part),
-                None => groups.push(vec![part]),
+        let rings: Vec<_> = self.parts.iter().map(|part| Ring(&part.points)).map(|it| (it, it.bounds())).collect();
+        for (index, &(ring, bounds)) in rings.iter().enumerate() {
+            let is_in = |&other: &usize| rings[other].1.covers(bounds) && rings[other].0.contains(ring);
+            let mut earlier = groups.iter_mut().rev().take_while(|_| has_rings);
+            match earlier.find(|group| is_in(&group[0]) && !group[1..].iter().any(is_in)) {
+                Some(group) => group.push(index),
+                None => groups.push(vec![index]),
             }
         }
-        groups
+        groups.iter().map(|group| group.iter().map(|&index| &self.parts[index]).collect()).collect()
     }
 
     fn push_wkb(&self, groups: &[Vec<&Part>], out: &mut Vec<u8>) {
@@ -170,17 +172,15 @@ impl BoundaryReader {
     pub fn open(path: &Path, options: &Options) -> Result<BoundaryReader> {
         let file = TextFile::open(path, options.encoding.as_deref())?;
         let (mut count, mut width, mut geometry_type) = (0, FIELDS.len(), None);
-        let mut extent: Option<[f64; 4]> = None;
+        let mut extent = Extent::EMPTY;
         let mut style = read(&file, &mut |parcel| {
             (count, width) = (count + 1, width.max(parcel.fields.len()));
             let own = parcel.geometry_type();
             geometry_type = Some(if geometry_type.is_none_or(|all| all == own) { own } else { GeometryType::Geometry });
-            for [x, y] in parcel.parts.iter().flat_map(|part| Ring(&part.points).points()) {
-                let [west, south, east, north] = extent.unwrap_or([x, y, x, y]);
-                extent = Some([west.min(x), south.min(y), east.max(x), north.max(y)]);
-            }
+            extent = parcel.parts.iter().fold(extent, |all, part| all.with(Ring(&part.points).bounds()));
             Ok(())
         })?;
+        let extent = Some(extent.0).filter(|[west, _, east, _]| west <= east);
         let crs = extent.and_then(|[_, _, east, north]| header::declared_crs(&style.header, [east, north]));
         let geometry_type = geometry_type.unwrap_or(GeometryType::MultiPolygon);
         let geometry = GeometryColumn { geometry_type, z: Presence::Never, m: Presence::Never, crs };

@@ -10,7 +10,7 @@ use super::{Scope, bytes};
 
 pub(super) type Handle = *mut c_void;
 pub(super) type Text = *const c_char;
-type List = *const Text;
+pub(super) type List = *const Text;
 type ErrorHandler = unsafe extern "C" fn(c_int, c_int, Text);
 type FetchHandler = unsafe extern "C" fn(Text, List, Handle, Handle, Handle, Handle, Handle) -> Handle;
 
@@ -24,24 +24,26 @@ const CONNECTING_DRIVERS: &CStr =
     c"PostgreSQL,MySQL,MSSQLSpatial,ODBC,OCI,HANA,IDB,MongoDBv3,ADBC,OGR_OGDI,GPSBabel,GNMDatabase";
 
 macro_rules! functions {
-    ($($name:ident($($argument:ty),*) $(-> $result:ty)?;)*) => {
-        /// The loaded library. It is never unloaded.
-        #[allow(non_snake_case)]
-        pub struct Gdal {
+    ($table:ident; $($name:ident($($argument:ty),*) $(-> $result:ty)?;)*) => {
+        /// Functions of the loaded library. It is never unloaded.
+        #[allow(non_snake_case, dead_code)]
+        pub struct $table {
             $(pub(super) $name: unsafe extern "C" fn($($argument),*) $(-> $result)?,)*
-            _library: Library,
+            pub(super) library: &'static libloading::Library,
         }
 
-        impl Gdal {
-            fn bind(library: Library) -> Result<Gdal, libloading::Error> {
-                // SAFETY: the signatures are those of GDAL's headers, and the pointers are kept with their library.
-                unsafe { Ok(Gdal { $($name: *library.get(stringify!($name))?,)* _library: library }) }
+        impl $table {
+            fn bind(library: &'static libloading::Library) -> Result<$table, libloading::Error> {
+                // SAFETY: the signatures are those of GDAL's headers, and the library outlives the pointers.
+                unsafe { Ok($table { $($name: *library.get(stringify!($name))?,)* library }) }
             }
         }
     };
 }
+pub(super) use functions;
 
 functions! {
+    Gdal;
     CPLDefaultErrorHandler(c_int, c_int, Text);
     CPLGetThreadLocalConfigOption(Text, Text) -> Text;
     CPLHTTPPopFetchCallback() -> c_int;
@@ -187,8 +189,8 @@ fn find(named: Option<OsString>) -> Result<Gdal> {
         Some(name) => open(&name).map_err(explain),
         None => usual_names().iter().find_map(|name| open(name).ok()).ok_or("it is not installed".into()),
     };
-    library.and_then(|library| Gdal::bind(library).map_err(explain)).map_err(|cause| {
-        Error::system(format!("this format is read by GDAL, which cannot be loaded: {cause}")).with_cure(format!(
+    library.and_then(|library| Gdal::bind(Box::leak(Box::new(library))).map_err(explain)).map_err(|cause| {
+        Error::system(format!("this format needs GDAL, which cannot be loaded: {cause}")).with_cure(format!(
             "install GDAL 3.4 or later (`apt install gdal-bin`), or set {LIBRARY_VARIABLE} to the path of its library"
         ))
     })

@@ -12,10 +12,10 @@ use super::{Feature, Scope, SpatialRef, bytes, list, slice, string};
 const OPEN_VECTOR: u32 = 0x04;
 const OPEN_VERBOSE_ERROR: u32 = 0x40;
 
-/// An open, read-only dataset.
+/// An open dataset.
 pub struct Dataset {
-    gdal: &'static Gdal,
-    handle: Handle,
+    pub(super) gdal: &'static Gdal,
+    pub(super) handle: Handle,
 }
 
 // SAFETY: GDAL lets a dataset move between threads, as long as only one uses it at a time.
@@ -90,6 +90,12 @@ pub enum FieldType {
 }
 
 impl FieldType {
+    /// The reverse of [`FieldType::new`], for the types that are written.
+    pub(super) fn codes(self) -> (c_int, c_int) {
+        let mut codes = [0, 2, 4, 8, 9, 10, 11, 12].into_iter().flat_map(|code| (0..4).map(move |sub| (code, sub)));
+        codes.find(|&(code, subtype)| FieldType::new(code, subtype) == self).unwrap_or((4, 0))
+    }
+
     /// From `OGRFieldType` and `OGRFieldSubType`.
     fn new(code: c_int, subtype: c_int) -> FieldType {
         match (code, subtype) {

@@ -1,7 +1,8 @@
-//! Safe wrappers around the part of GDAL's C API that reads vectors. Calls belong inside a [`Scope`].
+//! Safe wrappers around the part of GDAL's C API that reads and writes vectors. Calls belong inside a [`Scope`].
 #![allow(unsafe_code)]
 
 mod api;
+mod authoring;
 mod crs;
 mod dataset;
 mod feature;
@@ -12,6 +13,7 @@ use std::ffi::{CStr, CString, c_char};
 use std::ptr::null;
 
 pub use api::Gdal;
+pub use authoring::NewDataset;
 pub use crs::SpatialRef;
 pub use dataset::{Dataset, FieldDefinition, FieldType, Layer};
 use datumsync_connector::{Error, Result};

@@ -64,6 +64,11 @@ impl Scope {
         })
     }
 
+    /// The first complaint since the last check.
+    pub fn complaint(&self) -> Option<String> {
+        PROBLEM.take().map(|problem| without_values(&problem))
+    }
+
     /// Forgets complaints, after calls whose failure is only an answer.
     pub fn forgive(&self) {
         PROBLEM.take();

@@ -14,7 +14,7 @@ use super::inventory::{Content, Entry};
 use super::manifest::Manifest;
 use super::{Tree, copy};
 use crate::job::Purpose;
-use crate::stores::open_source;
+use crate::stores::open_source_for;
 use crate::transform::{Authority, parse_crs};
 use crate::{Address, Pipeline};
 
@@ -117,8 +117,12 @@ fn in_parallel<T: Send>(entries: &[Entry], work: impl Fn(&Entry) -> T + Sync) ->
     Ok(results.into_iter().map(|(_, result)| result).collect())
 }
 
-fn tables_of(pipeline: &Pipeline) -> Result<Vec<Table>> {
-    let mut source = open_source(pipeline)?;
+/// The tables as they would be read, given the `coordinates` that pick a workbook's sheets.
+fn tables_of(pipeline: &Pipeline, coordinates: &[Coordinates], purpose: Purpose) -> Result<Vec<Table>> {
+    let mut pipeline = pipeline.clone();
+    pipeline.default_rule.coordinates = coordinates.to_vec();
+    pipeline.default_rule.coordinates.extend(pipeline.tables.iter().flat_map(|rule| rule.coordinates.clone()));
+    let mut source = open_source_for(&pipeline, purpose)?;
     source.begin()?;
     source.tables()?.iter().filter_map(|name| source.describe(name).transpose()).collect()
 }
@@ -128,6 +132,8 @@ pub fn pipeline_for(whole: &Pipeline, root: &Path, entry: &Entry) -> Pipeline {
     let mut pipeline = whole.clone();
     pipeline.source.url = Address::Path(root.join(&entry.path));
     pipeline.source.format.clone_from(&entry.rule.format);
+    // Those that name files have done their work.
+    pipeline.source.exclude.retain(|glob| !glob.contains(['.', '/']));
     pipeline.source.encoding = entry.rule.encoding.clone().or(pipeline.source.encoding);
     pipeline
 }
@@ -189,7 +195,7 @@ impl Worker<'_> {
             return Ok(None);
         }
         let may_copy = entry.rule.copy == Some(true) && entry.rule.coordinates.is_none();
-        let tables = match tables_of(pipeline) {
+        let tables = match tables_of(pipeline, pairs, self.purpose) {
             // Such as a JSON file of settings.
             Err(error) if error.kind() == Kind::Data && may_copy && entry.is_tabular() => {
                 return Ok(Some(Outcome::Plain(UNKNOWN)));

@@ -1,0 +1,161 @@
+//! Finds the cells that change, by comparing the rows that arrive with those of the original sheet.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use calamine::{Data, Xlsx};
+use datumsync_connector::{Batch, ColumnType, Error, Fault, Key, Result, Table, Value};
+use datumsync_files::geometry::{WktStyle, write_wkt};
+use datumsync_files::{Options, header};
+
+use crate::{Origin, origin, plain_format, unreadable};
+
+const MAX_COLUMNS: usize = 16_384;
+const MAX_TEXT: usize = 32_767;
+
+/// Excel keeps 15 digits of a number.
+const LONG_NUMBER: u64 = 1_000_000_000_000_000;
+
+pub enum Content {
+    Blank,
+    Number(f64),
+    Text(String),
+}
+
+/// By row, counted from 1, and column, counted from 0.
+pub type Edits = BTreeMap<u64, BTreeMap<usize, Content>>;
+
+pub struct SheetEditor {
+    sheet: String,
+    table: Table,
+    /// For each of the table's columns, its place in a row and its index in the original's.
+    columns: Vec<(usize, Option<usize>)>,
+    /// The place of each of the original's columns, and those that are dropped.
+    places: Vec<usize>,
+    dropped: Vec<usize>,
+    /// The original's rows that have not arrived.
+    awaited: BTreeMap<u64, Key>,
+    edits: Edits,
+}
+
+/// The header's row, the name that the reader gives each place, and the first place that no cell uses.
+fn locate(path: &Path, sheet: &str) -> Result<(u64, Vec<String>, usize)> {
+    let mut book: Xlsx<_> = calamine::open_workbook(path).map_err(unreadable)?;
+    let mut cells = book.worksheet_cells_reader(sheet).map_err(unreadable)?;
+    let (mut sample, mut width) = (BTreeMap::<u32, Vec<String>>::new(), 0);
+    while let Some(cell) = cells.next_cell().map_err(unreadable)? {
+        let ((row, column), text) = (cell.get_position(), Data::from(cell.get_value().clone()).to_string());
+        if text.trim().is_empty() || column as usize >= MAX_COLUMNS {
+            continue;
+        }
+        width = width.max(column as usize + 1);
+        if sample.len() < header::SAMPLE_ROWS || sample.contains_key(&row) {
+            let texts = sample.entry(row).or_default();
+            texts.resize(texts.len().max(column as usize + 1), String::new());
+            texts[column as usize] = text;
+        }
+    }
+    let (numbers, rows): (Vec<u32>, Vec<_>) = sample.into_iter().unzip();
+    let index = header::find(&rows)?;
+    Ok((u64::from(numbers[index]) + 1, header::names(&rows[index], width)?, width))
+}
+
+impl SheetEditor {
+    pub fn open(table: &Table) -> Result<SheetEditor> {
+        let Origin { path, sheet, .. } = origin(table)?;
+        let mut reader = plain_format()?.open(&path, &Options::default())?;
+        let (original, mut awaited) = (reader.describe(&sheet)?, BTreeMap::new());
+        reader.scan(&original, &mut |batch| {
+            let cells = batch.cells()?;
+            let rows = (0..batch.rows).map(|row| Key::new(cells.iter().map(|cells| cells.get(row))));
+            awaited.extend(numbers(&batch)?.iter().copied().zip(rows));
+            Ok(())
+        })?;
+        let (header, names, mut free) = locate(&path, &sheet)?;
+        // A heading that is a date is spelled another way there, and its column is found by its neighbour.
+        let mut places: Vec<usize> = Vec::new();
+        for column in &original.columns {
+            let next = places.last().map_or(0, |last| last + 1);
+            let beside = || names.iter().skip(next).position(|name| !name.starts_with("column_")).map(|gap| next + gap);
+            let place = names.iter().position(|name| *name == column.name).or_else(beside);
+            places.push(place.ok_or_else(|| unreadable(format!("column {:?} is not found", column.name)))?);
+        }
+        let (mut headings, mut columns) = (BTreeMap::new(), Vec::new());
+        for column in &table.columns {
+            let own = original.column_index(&column.name);
+            columns.push((own.map_or(free, |own| places[own]), own));
+            if own.is_none() {
+                headings.insert(free, Content::Text(column.name.clone()));
+                free += 1;
+            }
+        }
+        let dropped: Vec<usize> =
+            places.iter().copied().filter(|place| columns.iter().all(|own| own.0 != *place)).collect();
+        headings.extend(dropped.iter().map(|&place| (place, Content::Blank)));
+        let edits = Edits::from([(header, headings)]);
+        Ok(SheetEditor { sheet, table: table.clone(), columns, places, dropped, awaited, edits })
+    }
+
+    pub fn take(&mut self, batch: &Batch) -> Result<Vec<Fault>> {
+        let (cells, mut faults) = (batch.cells()?, Vec::new());
+        for (row, number) in numbers(batch)?.iter().enumerate() {
+            let old = self
+                .awaited
+                .get(number)
+                .ok_or_else(|| Error::unavailable("the source changed while it was being read"))?;
+            let old: Vec<Value> = old.values().collect();
+            let changed = self.columns.iter().zip(&cells).zip(&self.table.columns).filter_map(
+                |((&(place, own), cells), column)| {
+                    let value =
+                        Some(cells.get(row)).filter(|value| *value != own.map_or(Value::Null, |own| old[own]))?;
+                    let content = content(value, &column.kind, || WktStyle::of(column));
+                    Some(
+                        content
+                            .map(|content| (place, content))
+                            .map_err(|why| format!("column {:?} {why}", column.name)),
+                    )
+                },
+            );
+            match changed.chain(self.dropped.iter().map(|&place| Ok((place, Content::Blank)))).collect() {
+                Ok(changed) => {
+                    self.edits.insert(*number, changed);
+                    self.awaited.remove(number);
+                }
+                Err(reason) => faults.push(Fault { row, reason }),
+            }
+        }
+        Ok(faults)
+    }
+
+    /// A row that was rejected or filtered out is emptied, since it would keep its old coordinates.
+    pub fn finish(mut self) -> (String, Edits) {
+        let blanks = || self.places.iter().map(|&place| (place, Content::Blank)).collect();
+        self.edits.extend(self.awaited.keys().map(|&number| (number, blanks())));
+        (self.sheet, self.edits)
+    }
+}
+
+fn numbers(batch: &Batch) -> Result<&[u64]> {
+    let numbers = batch.places.as_ref().map(|places| places.numbers.as_slice());
+    numbers.ok_or_else(|| Error::usage("its rows can no longer be told apart").with_cure("write another format"))
+}
+
+fn content(value: Value, kind: &ColumnType, style: impl FnOnce() -> WktStyle) -> Result<Content, &'static str> {
+    let text = match (value, kind) {
+        (Value::Null, _) => return Ok(Content::Blank),
+        (Value::Int(number), _) if number.unsigned_abs() < LONG_NUMBER => return Ok(Content::Number(number as f64)),
+        (Value::Real(number), _) if number.is_finite() => return Ok(Content::Number(number)),
+        (Value::Blob(wkb), ColumnType::Geometry(_)) => {
+            let mut text = Vec::new();
+            write_wkt(wkb, style(), &mut text)?;
+            String::from_utf8_lossy(&text).into_owned()
+        }
+        (other, _) => other.to_string(),
+    };
+    if text.encode_utf16().count() > MAX_TEXT
+        || text.contains(|letter: char| letter < ' ' && !"\t\n\r".contains(letter))
+    {
+        return Err("is longer than a cell, or holds a control character");
+    }
+    Ok(Content::Text(text))
+}
