@@ -28,13 +28,16 @@ PATIENCE_SECONDS = 30
 # No generated parcel has this many floors.
 MARK = 1000
 
-# `towgs84` turns the other way than the coordinate-frame convention.
+# Given as text instead of SRIDs, they would be parsed for each row. `towgs84` turns the other way than our convention.
+SYSTEMS = f"""
+    INSERT INTO spatial_ref_sys (srid, proj4text) VALUES
+        (990001, '{GAUSS_KRUGER} +ellps=krass +towgs84=15.8,-154.4,-82.3,-1,2,-3,2'),
+        (990002, '{GAUSS_KRUGER} +ellps=GRS80 +towgs84=0,0,0')"""
+
 IN_DATABASE = f"""
     BEGIN;
     CREATE TABLE inside AS SELECT fid, code, holder, address, land_use, district, area, floors, registered, updated_at,
-        ST_SetSRID(ST_Transform(geom, '{GAUSS_KRUGER} +ellps=krass +towgs84=15.8,-154.4,-82.3,-1,2,-3,2',
-            '{GAUSS_KRUGER} +ellps=GRS80 +towgs84=0,0,0'), {TARGET_EPSG})::geometry(Polygon, {TARGET_EPSG}) AS geom
-        FROM {TABLE};
+        ST_Transform(ST_SetSRID(geom, 990001), 990002) AS geom FROM {TABLE};
     ALTER TABLE inside ADD PRIMARY KEY (fid);
     CREATE INDEX ON inside USING gist (geom);
     COMMIT"""
@@ -52,7 +55,7 @@ def race(bench: Bench, cluster: Database, source: str | Path) -> tuple[float, fl
     ours, theirs = cluster.sibling("ours"), cluster.sibling("theirs")
     options: list[str | Path] = ["--to", f"EPSG:{TARGET_EPSG}", "--parameters", BURSA_WOLF.write(bench.scratch)]
     their_options = [*BURSA_WOLF.ogr2ogr_options(), "-preserve_fid", "-lco", "FID=fid", "-gt", "unlimited"]
-    ogr2ogr = bench.peers.command("ogr2ogr", *their_options, theirs.url, source, TABLE)
+    ogr2ogr = bench.peers.command("ogr2ogr", "-f", "PostgreSQL", *their_options, theirs.url, source, TABLE)
     our_times, their_times = [], []
     for _ in range(bench.runs):
         ours.ask(f"DROP TABLE IF EXISTS {TABLE}; CHECKPOINT")
@@ -80,6 +83,7 @@ def copy(bench: Bench) -> Iterator[Row]:
         source = loaded_source(bench, cluster)
         ours, theirs, note = race(bench, cluster, source.url)
         yield Row(work, ours, "s", "ogr2ogr", theirs, 4, note=note)
+        source.ask(SYSTEMS)
         times = []
         for _ in range(bench.runs):
             source.ask("DROP TABLE IF EXISTS inside; CHECKPOINT")

@@ -124,3 +124,21 @@ fn what_sqlite_let_in_is_rejected_row_by_row() {
     let read = "file = ogr.Open('back.gpkg')\nprint(*file.GetLayer(0).GetNextFeature().items().values())";
     assert_eq!(python(program.folder(), read).trim(), "7 张三丰 2020/02/29 2020/01/02 03:04:05+00 True");
 }
+
+#[test]
+fn a_watermark_of_any_type_finds_the_new_rows() {
+    for (kind, old, new) in [
+        ("bigint", "99", "100"),
+        ("date", "2020-01-02", "2020-01-03"),
+        ("timestamp", "2020-01-02 03:04:05", "2020-01-02 03:04:05.000001"),
+        ("timestamptz", "2020-01-02 08:00+08", "2020-01-02 00:00:01+00"),
+    ] {
+        let sql = format!(
+            "CREATE TABLE parcels (id integer PRIMARY KEY, mark {kind}); INSERT INTO parcels VALUES (1, '{old}')"
+        );
+        let pair = Pair::new("watermark", &sql);
+        pair.configure("[[tables]]\nname = 'parcels'\nwatermark = 'mark'");
+        pair.sync();
+        pair.follow(&format!("INSERT INTO parcels VALUES (2, '{old}'), (3, '{new}')"));
+    }
+}
