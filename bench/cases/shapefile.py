@@ -83,5 +83,5 @@ CASES: dict[str, Case] = {
     "shapefile-zipped": from_geopackage("a zipped Shapefile", "parcels.shp.zip", UTF_8),
     "filegdb": from_geopackage("a File Geodatabase", "parcels.gdb", []),
     "flatgeobuf": from_geopackage("FlatGeobuf", "parcels.fgb", []),
-    "gml": from_geopackage("GML", "parcels.gml", []),
+    "gml": from_geopackage("GML", "parcels.gml", ["-f", "GML", "--config", "OGR2OGR_USE_ARROW_API", "NO"]),
 }

@@ -17,9 +17,6 @@ use crate::snapshot::{address, layer, open_dataset};
 pub use fit::limitations;
 use geodatabase::Origin;
 
-/// GDAL's code for a layer without geometry.
-const NO_GEOMETRY: u32 = 100;
-
 struct Slot {
     column: usize,
     field: i32,
@@ -125,11 +122,12 @@ impl GdalWriter {
         let code =
             |shape: Shape| shape.geometry_type as u32 + 1000 * u32::from(shape.has_z) + 2000 * u32::from(shape.has_m);
         // GDAL has its own codes for the oldest types with heights.
-        let code = shape
-            .map(code)
-            .map_or(NO_GEOMETRY, |code| if (1000..=1007).contains(&code) { (code - 1000) | 1 << 31 } else { code });
+        let code =
+            shape.map(code).map(|code| if (1000..=1007).contains(&code) { (code - 1000) | 1 << 31 } else { code });
         let crs = crs.and_then(spell).map(c_string).transpose()?;
-        if !dataset.start_layer(&c_string(&*table.name)?, crs.as_deref(), code, &options) {
+        let named = geometry.filter(|_| format == GdalFormat::Gml).map(|(index, _)| &*table.columns[index].name);
+        let named = named.map(c_string).transpose()?;
+        if !dataset.start_layer(&c_string(&*table.name)?, crs.as_deref(), code, named.as_deref(), &options) {
             return Err(failed(scope, format_args!("create the layer {:?}", table.name)));
         }
         let (models, mut slots) = (model.map(|(_, layer)| layer.fields()).unwrap_or_default(), Vec::new());
