@@ -60,8 +60,8 @@ pub enum Access {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WriteMode {
-    /// The table becomes this definition with these rows, whether or not it exists. No key is deleted or repeated,
-    /// unless the source breaks its key, which must fail `finish`. Without a key, the table gets one if it must.
+    /// The table becomes this definition with these rows, whether or not it exists. No key is repeated, unless
+    /// the source breaks its key, which must fail `finish`. Only a feed is given deletes. Without a key, the table gets one if it must.
     Replace,
     /// Rows of the existing table are changed by key. Columns that the definition lacks keep their values.
     Apply,

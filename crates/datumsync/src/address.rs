@@ -24,6 +24,10 @@ impl TryFrom<String> for Address {
             Some((scheme, _)) => {
                 Err(format!("{scheme}:// is not supported; give a path, or a postgresql:// or https:// address"))
             }
+            // As a path, it would be shown in messages.
+            None if text.starts_with("PG:") || text.starts_with("postgresql:") || text.contains("password=") => {
+                Err("write a database's address as postgresql://USER@HOST/DATABASE".to_owned())
+            }
             None if text.is_empty() => Err("the address is empty".to_owned()),
             None => Ok(Address::Path(text.into())),
         }

@@ -54,7 +54,7 @@ pub fn transform_points(settings: &TransformSettings, text: &str) -> Result<Tran
     let transformation = authority.audit(transform.confine.run(build)?)?;
     if let Some(fault) = transform.apply(&transformation, &mut east, &mut north, Some(&mut heights))?.first() {
         return Err(Error::data(fault.reason)
-            .with_cure("give east (or longitude) before north, in the CRS of --from")
+            .with_cure("check the point: east (or longitude) comes before north, in the CRS of --from")
             .at(format!("line {}", numbers[fault.index])));
     }
     for (index, point) in points.iter_mut().enumerate() {

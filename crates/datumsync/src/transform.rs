@@ -1,6 +1,7 @@
 //! Turns `[transform]` into a transformation: asks for the parameters, and holds the run to their licence.
 
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use datumsync_connector::{At, Error, Kind, Result};
 use datumsync_engine::{Confine, HashKey, Transform};
@@ -19,30 +20,40 @@ pub(crate) struct Resolved {
 
 /// The release under which a run goes on, if it has parameters.
 #[derive(Default)]
-pub(crate) struct Authority(Option<Release>);
+pub(crate) struct Authority {
+    release: Option<Release>,
+    /// Set once a renewal has failed, which is audited where it fails.
+    is_withdrawn: AtomicBool,
+}
 
 impl Authority {
     pub fn hash_key(&self) -> Option<HashKey> {
-        self.0.as_ref()?.hash_key().map(HashKey)
+        self.release.as_ref()?.hash_key().map(HashKey)
     }
 
     /// Puts it in the audit log if the work found the parameters unusable.
     pub fn audit<T>(&self, outcome: Result<T>) -> Result<T> {
-        outcome.map_err(|error| match &self.0 {
-            Some(release) if error.kind() == Kind::Parameters => release.refuse(error),
+        outcome.map_err(|error| match &self.release {
+            Some(release) if error.kind() == Kind::Parameters && !self.is_withdrawn.load(Ordering::Relaxed) => {
+                release.refuse(error)
+            }
             _ => error,
         })
     }
 
     /// Fails unless the provider still gives the same secret on the same terms.
     pub fn renew(&self, settings: &TransformSettings, pipeline: &str) -> Result<()> {
-        let Some(held) = self.0.as_ref().filter(|held| held.hash_key().is_some()) else { return Ok(()) };
-        match settings.ask(pipeline)?.0 {
+        let Some(held) = self.release.as_ref().filter(|held| held.hash_key().is_some()) else { return Ok(()) };
+        self.is_withdrawn.store(true, Ordering::Relaxed);
+        match settings.ask(pipeline)?.release {
             Some(new) if (new.hash_key(), new.limits()) != (held.hash_key(), held.limits()) => {
                 let error = Error::parameters("the parameters or their licence changed while the sync ran");
                 Err(new.refuse(error.with_cure("start the sync again")))
             }
-            _ => Ok(()),
+            _ => {
+                self.is_withdrawn.store(false, Ordering::Relaxed);
+                Ok(())
+            }
         }
     }
 }
@@ -50,7 +61,8 @@ impl Authority {
 impl TransformSettings {
     pub(crate) fn ask(&self, pipeline: &str) -> Result<Authority> {
         let asker = Asker { pipeline, from: self.from.as_deref(), to: self.to.as_deref() };
-        self.parameters.as_ref().map(|provider| provider.fetch(&asker)).transpose().map(Authority)
+        let release = self.parameters.as_ref().map(|provider| provider.fetch(&asker)).transpose()?;
+        Ok(Authority { release, ..Authority::default() })
     }
 
     /// `pipeline` is the name that a provider and the audit log are told.
@@ -76,18 +88,21 @@ impl TransformSettings {
             extent: None,
         };
         let authority = self.ask(pipeline)?;
-        if let Some(release) = &authority.0 {
+        if let Some(release) = &authority.release {
             let document = confine(|| self.read_document(release.bytes()));
             let place = file.map_or("the parameters".into(), Path::to_string_lossy);
             request.document = Some(authority.audit(document.at(place))?);
             authority.audit(hold_to_licence(&request, release))?;
+            if release.hash_key().is_some() {
+                authority.audit(refuse_placeholders(&request))?;
+            }
         }
         let transform = Transform {
             request,
             override_crs: self.override_crs,
             confine: Confine(|work| confine(work)),
             is_secret: authority.hash_key().is_some(),
-            licensed_area: authority.0.as_ref().and_then(|release| release.limits().area),
+            licensed_area: authority.release.as_ref().and_then(|release| release.limits().area),
         };
         Ok(Resolved { transform, authority })
     }
@@ -95,6 +110,16 @@ impl TransformSettings {
     /// A parameter document, or a table of control points.
     pub(crate) fn read_document(&self, bytes: &[u8]) -> Result<Document> {
         datumsync_survey::read_document(bytes, Reading { axes: self.axes, angles: self.angles })
+    }
+}
+
+/// The residual of a point at (0, 0) is the secret shift, or a secret point.
+fn refuse_placeholders(request: &Request) -> Result<()> {
+    let points = request.document.as_ref().and_then(Document::control_points).map_or(&[][..], |all| all.points());
+    match points.iter().position(|point| point.from[..2] == [0.0; 2] || point.to[..2] == [0.0; 2]) {
+        Some(index) => Err(Error::parameters(format!("control point number {} lies at (0, 0)", index + 1))
+            .with_cure("have the parameters' owner fill in its coordinates, or remove it")),
+        None => Ok(()),
     }
 }
 

@@ -122,7 +122,7 @@ impl Run<'_> {
     /// Sends each change with the index of its table. Returns for each table whether its changes could be listed.
     fn list_pending(&mut self, selections: &[Selection], sink: Sink<(usize, PendingChange)>) -> Result<Vec<bool>> {
         let strategy_of = |selection: &Selection| match self.records.own(self.job, selection) {
-            Some(record) if record.is_secret && selection.keeps_hashes() && self.job.hash_key.is_none() => {
+            Some(record) if record.is_secret && !selection.is_recorded() && self.job.hash_key.is_none() => {
                 Strategy::Copy
             }
             Some(record) if self.records.is_in_step(self.job, selection) && record.capture != CaptureMethod::Full => {

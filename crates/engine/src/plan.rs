@@ -33,6 +33,8 @@ pub(crate) struct TablePlan {
     pub coordinates: Vec<CoordinatePair>,
     pub required: Vec<usize>,
     pub is_secret: bool,
+    /// Where the source's other tables lie, if they say.
+    pub region: Option<Bounds>,
     /// Of everything that decides what a source row becomes.
     pub fingerprint: String,
 }
@@ -102,9 +104,18 @@ impl Run<'_> {
         if is_secret {
             withhold_metadata(&mut target);
         }
+        let region = extents.values().copied().max_by(|a, b| (a[2] - a[0]).total_cmp(&(b[2] - b[0])));
         let required = find_columns(rows, &selection.rule.required).at("required")?;
-        let plan =
-            TablePlan { selection, target, geometries, coordinates, required, is_secret, fingerprint: String::new() };
+        let plan = TablePlan {
+            selection,
+            target,
+            geometries,
+            coordinates,
+            required,
+            is_secret,
+            region,
+            fingerprint: String::new(),
+        };
         Ok(TablePlan { fingerprint: fingerprint(job, &plan), ..plan })
     }
 

@@ -135,7 +135,10 @@ impl Reading {
         if self.wanted == Wanted::Recorded {
             let retry = std::mem::take(&mut self.retry);
             source.capture()?.read_changes(table, &retry, &mut |change| match change {
-                Change::Delete(keys) if self.deletes => sink(Piece::Deleted(keys)),
+                Change::Delete(keys) if self.deletes => {
+                    self.differ.iter_mut().try_for_each(|differ| differ.forget(&keys))?;
+                    sink(Piece::Deleted(keys))
+                }
                 Change::Delete(_) => Ok(()),
                 Change::Upsert(batch) => self.pass(batch, selection, control, sink),
             })?;
@@ -154,10 +157,10 @@ impl Reading {
             census = Some(counted).filter(|_| self.wanted != Wanted::Recent);
         }
         if let Some(differ) = &mut self.differ {
-            differ.finish(self.deletes, &mut |keys| match self.wanted {
-                Wanted::Changed => sink(Piece::Deleted(keys)),
+            differ.finish(self.deletes && self.wanted != Wanted::Recorded, &mut |keys| match self.wanted {
+                Wanted::All | Wanted::Changed => sink(Piece::Deleted(keys)),
                 Wanted::Unchanged => sink(Piece::Pending(keys)),
-                Wanted::All | Wanted::Recent | Wanted::Recorded => Ok(()),
+                Wanted::Recent | Wanted::Recorded => Ok(()),
             })?;
         }
         let differ = self.differ.filter(|_| selection.keeps_hashes());

@@ -39,6 +39,7 @@ pub(crate) struct TableRecord {
     pub capture: CaptureMethod,
     pub mode: Mode,
     pub columns: Vec<(String, ColumnType)>,
+    pub key: Vec<String>,
     /// In the target, as far as we wrote them.
     pub rows: u64,
     pub rejected: u64,

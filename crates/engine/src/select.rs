@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use datumsync_connector::{At, Column, ColumnType, Error, Result, Source, Subscription, Table, suggest};
 
 use crate::read::Snapshot;
-use crate::{CaptureMethod, Interval, Job, TableRule, TypeName};
+use crate::{CaptureMethod, Interval, Job, Mode, TableRule, TypeName};
 
 pub(crate) struct Selection {
     pub rule: TableRule,
@@ -21,6 +21,7 @@ pub(crate) struct Selection {
     pub capture: Option<CaptureMethod>,
     /// Whether only the user vouches for the key.
     pub key_is_declared: bool,
+    is_feed: bool,
 }
 
 impl Selection {
@@ -32,9 +33,11 @@ impl Selection {
         self.capture.is_some_and(CaptureMethod::is_recorded)
     }
 
-    /// Keyless rows need their hashes under any capture, to find their ids again.
+    /// Keyless rows need their hashes under any capture, to find their ids again. A feed cannot be read back, so
+    /// its hashes are all that says what it has been told.
     pub fn keeps_hashes(&self) -> bool {
         self.capture.is_some_and(|capture| capture.compares_hashes() || self.is_keyless())
+            || (self.is_feed && self.is_recorded())
     }
 
     /// `rows` without the id of our own.
@@ -83,7 +86,7 @@ pub(crate) fn select(job: &Job, source: &mut dyn Source, keeps_state: bool) -> R
         };
         let place = format!("table {:?}", table.name);
         let capture = keeps_state.then(|| rule.capture.unwrap_or(job.capture));
-        let selection = apply_rule(rule, table, capture).at(place)?;
+        let selection = apply_rule(rule, table, capture, job.mode).at(place)?;
         if !target_names.insert(selection.target_name.to_ascii_lowercase()) {
             let cause = format!("two tables would be written to {:?}", selection.target_name);
             return Err(Error::usage(cause).with_cure("give one of them another `target`"));
@@ -93,7 +96,7 @@ pub(crate) fn select(job: &Job, source: &mut dyn Source, keeps_state: bool) -> R
     Ok(selections)
 }
 
-fn apply_rule(rule: TableRule, mut table: Table, capture: Option<CaptureMethod>) -> Result<Selection> {
+fn apply_rule(rule: TableRule, mut table: Table, capture: Option<CaptureMethod>, mode: Mode) -> Result<Selection> {
     let own_key = table.key.clone();
     if let Some(names) = &rule.key {
         table.key = find_columns(&table, names).at("key")?;
@@ -138,7 +141,17 @@ fn apply_rule(rule: TableRule, mut table: Table, capture: Option<CaptureMethod>)
     // A source records keys, so it has nothing to record of a table without one.
     let capture = capture.map(|own| if own.is_recorded() && source.key.is_empty() { CaptureMethod::Diff } else { own });
     let target_name = rule.target.clone().unwrap_or_else(|| source.name.clone());
-    Ok(Selection { rule, target_name, source, rows, casts, watermark, capture, key_is_declared })
+    Ok(Selection {
+        rule,
+        target_name,
+        source,
+        rows,
+        casts,
+        watermark,
+        capture,
+        key_is_declared,
+        is_feed: mode == Mode::Feed,
+    })
 }
 
 fn find_watermark(rule: &TableRule, table: &Table, capture: Option<CaptureMethod>) -> Result<Option<usize>> {

@@ -153,9 +153,8 @@ impl Run<'_> {
             Some(CaptureMethod::Full) => whole,
             _ if !needs_mending => incremental(selection, record),
             _ if self.job.mode != Mode::Feed => Strategy::Mend,
-            // A feed cannot be read back, but the hashes say what it has been told.
-            _ if record.capture.compares_hashes() && selection.keeps_hashes() => Strategy::Diff,
-            _ => return Err(feed_has_a_gap()),
+            _ if record.capture != CaptureMethod::Full => Strategy::Diff,
+            _ => Strategy::Copy,
         })
     }
 
@@ -203,9 +202,7 @@ impl Run<'_> {
             let has_rejects = self.records.own(self.job, selection).is_some_and(|record| record.rejected > 0);
             **strategy = match (**strategy, changes) {
                 (Strategy::Recorded, TableChanges::None) if !has_rejects => Strategy::Idle,
-                (Strategy::Recorded, TableChanges::Incomplete) if self.job.mode == Mode::Feed => {
-                    return Err(feed_has_a_gap().at(selection.place()));
-                }
+                (Strategy::Recorded, TableChanges::Incomplete) if self.job.mode == Mode::Feed => Strategy::Diff,
                 (Strategy::Recorded, TableChanges::Incomplete) => Strategy::Follow,
                 (strategy, _) => strategy,
             };
@@ -229,10 +226,6 @@ pub(crate) fn incremental(selection: &Selection, record: &TableRecord) -> Strate
 fn declares_another_crs(stored: &Table, wanted: &Table) -> bool {
     let code = |table: &Table| table.geometry_columns().next()?.1.crs.as_ref()?.authority.clone();
     code(stored).zip(code(wanted)).is_some_and(|(stored, wanted)| stored.0 == wanted.0 && stored.1 != wanted.1)
-}
-
-fn feed_has_a_gap() -> Error {
-    Error::needs_recopy("its rows changed in a way that the source did not record, so the feed cannot go on from here")
 }
 
 /// As they are stored, without the CRS.

@@ -13,7 +13,7 @@ use crate::records::{PipelineRecord, Records, TableRecord, hashes_section, table
 use crate::rejects::{self, Reasons, Rejects};
 use crate::strategy::{Strategy, column_types};
 use crate::write::{self, Outcome};
-use crate::{Control, Engine, Job, LastChange, Recopy, Report, Run, SyncOptions, TableReport};
+use crate::{Control, Engine, Job, LastChange, Mode, Recopy, Report, Run, SyncOptions, TableReport};
 
 impl Engine {
     /// One full copy that keeps no state.
@@ -102,7 +102,13 @@ impl Run<'_> {
 
 /// Whether the stored hashes still describe the target's rows.
 fn continues_ledger(job: &Job, records: &Records, plan: &TablePlan, strategy: Strategy) -> bool {
-    strategy != Strategy::Copy && records.has_hashes_for(job, plan)
+    // Even a feed's recopy has to say which keys are gone.
+    let has_same_key =
+        |record: &TableRecord| !record.key.is_empty() && plan.selection.source.key_names().eq(&record.key);
+    match strategy {
+        Strategy::Copy => job.mode == Mode::Feed && records.own(job, &plan.selection).is_some_and(has_same_key),
+        _ => records.has_hashes_for(job, plan),
+    }
 }
 
 struct Writer<'a> {
@@ -168,8 +174,9 @@ impl Writer<'_> {
             Strategy::Copy => written.inserted,
             _ => (rows_before + written.inserted).saturating_sub(written.deleted),
         };
-        if let Some(census) = scanned.census.filter(|_| !self.options.allow_mass_change && strategy != Strategy::Follow)
-        {
+        // A source that records a change to a whole table is believed.
+        let is_inferred = strategy != Strategy::Follow && !(strategy == Strategy::Diff && selection.is_recorded());
+        if let Some(census) = scanned.census.filter(|_| is_inferred && !self.options.allow_mass_change) {
             let counts_net = strategy == Strategy::Copy || selection.is_keyless();
             let deleted = if counts_net { rows_before.saturating_sub(rows_after) } else { written.deleted };
             let blanked = old.map_or(0, |old| census.blanked_since(old.census));
@@ -189,6 +196,7 @@ impl Writer<'_> {
             capture,
             mode: self.job.mode,
             columns: column_types(plan),
+            key: selection.source.key_names().map(str::to_owned).collect(),
             rows: rows_after,
             rejected: rejects.len() as u64,
             census: scanned.census.or(old.map(|old| old.census)).unwrap_or_default(),

@@ -72,7 +72,7 @@ impl FeedTarget {
         if self.with_op {
             if records.column_index(OP).is_some() {
                 return Err(Error::data(format!("a feed adds the column {OP:?}, which the table already has"))
-                    .with_cure("`rename` or `drop` it"));
+                    .with_cure("leave it out with `drop`"));
             }
             records.columns.insert(0, Column::new(OP, ColumnType::Text { max_chars: None }));
         }

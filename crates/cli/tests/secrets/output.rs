@@ -82,6 +82,50 @@ fn coordinates_in_a_minority_of_rows_stop_the_run() {
 }
 
 #[test]
+fn any_spelling_of_a_coordinate_stops_the_run_and_an_area_that_resembles_one_does_not() {
+    let office = Office::new();
+    let convert = |cell: &dyn Fn(i32, i32, i32) -> String| {
+        let row = |n: i32| {
+            let (east, north) = (40_000 + 37 * n, if n == 0 { 40_000 } else { 28_000 + 91 * n });
+            format!(
+                "\"{}\",\"LINESTRING ({east}.25 {north}.25,{} {})\"\n",
+                cell(n, east, north),
+                east + 900,
+                north + 900
+            )
+        };
+        office.program.write("roads.csv", format!("memo,WKT\n{}", (0..10).map(row).collect::<String>()));
+        office.run("convert roads.csv out.csv --config job.toml --overwrite")
+    };
+    convert(&|_, east, _| format!("{},{:03}.25", east / 1000, east % 1000)).fails(1, &["memo"]);
+    convert(&|_, _, north| format!("{north},25")).fails(1, &["memo"]);
+    convert(&|_, east, _| east.to_string()).fails(1, &["memo"]);
+    convert(&|n, east, north| if n == 4 { format!("E {east} N {north}") } else { "in 2019".into() })
+        .fails(1, &["memo"]);
+    convert(&|n, _, _| format!("{}.25", 40_000 - 1000 * n)).succeeds();
+}
+
+#[test]
+fn coordinates_in_a_table_without_geometry_stop_the_run() {
+    let office = Office::new();
+    office.source.create("corners", "id {id}, x DOUBLE, y DOUBLE", None);
+    office.source.execute(
+        "INSERT INTO corners SELECT NULL, ST_MinX(geom) + 0.1, ST_MinY(geom) + 0.1 FROM parcels;
+         UPDATE gpkg_contents SET (min_x, min_y, max_x, max_y) = (SELECT min(x), min(y), max(x), max(y) FROM corners)
+         WHERE table_name = 'parcels'",
+    );
+    office.run("convert city.gpkg out.gpkg --config job.toml").fails(1, &["corners", "\"x\" and \"y\""]);
+}
+
+#[test]
+fn a_control_point_left_at_zero_is_refused_before_its_residual_shows_the_shift() {
+    let office = Office::new();
+    let table = "name,from_east,from_north,to_east,to_north\nA,100,100,5100,7100\nB,900,100,5900,7100\nC,0,0,0,0\n";
+    office.safe.write("parameters", table);
+    office.run("fit --config job.toml --model similarity").fails(3, &["number 3", "(0, 0)"]);
+}
+
+#[test]
 fn metadata_state_and_rejects_hold_no_source_coordinate() {
     let office = Office::new();
     let [east, north] = MARKED;

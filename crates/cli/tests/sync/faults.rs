@@ -132,6 +132,32 @@ fn a_last_column_dropped_and_added_again_is_emptied_in_the_target_too() {
 }
 
 #[test]
+fn a_feed_reports_deletes_that_no_trigger_saw_and_those_before_a_recopy() {
+    let rig = Rig::new(by("trigger"), 4);
+    let pipeline = rig.program.read("p.toml").replace("target.gpkg'", "feed'\nmode = 'feed'");
+    rig.program.write("p.toml", pipeline);
+    let mut number = 0;
+    let mut feed_after = |edit: &str, command: &str| {
+        rig.source.execute(edit);
+        rig.run(command).succeeds();
+        number += 1;
+        let records = rig.program.read(&format!("feed/parcels/{number:010}.jsonl"));
+        let records = records.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
+        records
+            .map(|record| format!("{}{}", record["_op"].as_str().unwrap(), record["id"]))
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    assert_eq!(feed_after("SELECT 1", "sync"), "I1 I2 I3 I4");
+    assert_eq!(
+        feed_after("DELETE FROM parcels WHERE id = 1; UPDATE parcels SET note = '' WHERE id = 3", "sync"),
+        "D1 U3"
+    );
+    assert_eq!(feed_after("REPLACE INTO parcels (id, code) VALUES (9, 'P2')", "sync"), "I9 D2");
+    assert_eq!(feed_after("DELETE FROM parcels WHERE id = 4", "sync --recopy"), "I3 I9 D4");
+}
+
+#[test]
 fn a_target_layer_replaced_in_another_crs_is_copied_afresh() {
     let rig = Rig::synced(by("trigger"), 5);
     rig.program

@@ -166,6 +166,17 @@ impl Differ {
         Ok((self.last_row_id, Some(Op::Insert)))
     }
 
+    /// Removes keys that the source says are gone.
+    pub fn forget(&mut self, keys: &[Key]) -> Result<()> {
+        for key in keys {
+            let index = self.ledger.lower_bound(key.as_bytes())?;
+            if self.ledger.get(index)?.is_some_and(|entry| entry.starts_with(key.as_bytes())) {
+                self.removed.set(index);
+            }
+        }
+        Ok(())
+    }
+
     /// After the last row: stops on a key that came twice, and sends the keys that did not come. Where the target
     /// keeps such rows, so does the ledger.
     pub fn finish(&mut self, deletes: bool, sink: Sink<Vec<Key>>) -> Result<()> {
@@ -179,6 +190,9 @@ impl Differ {
             }
             key.clone_into(&mut last);
             added.advance()?;
+        }
+        if !deletes && self.retry.is_empty() {
+            return Ok(());
         }
         let mut gone = Vec::new();
         for index in (0..self.ledger.len()).filter(|&index| !self.seen.get(index)) {

@@ -1,14 +1,15 @@
-//! Finds columns that repeat their row's source coordinates. Beside the transformed ones, a few such rows would give
-//! secret parameters away.
+//! Finds columns that repeat source coordinates. Beside the transformed ones, a few such rows would give secret
+//! parameters away.
 //!
-//! Any number may fall within a row's bounds by chance, so a column is judged by how its values behave in a batch.
+//! Any number may fall within a row's bounds by chance. So a column is guilty if most of its values in a batch do, or
+//! if one row holds a whole point so exactly that chance is ruled out.
 
 use datumsync_connector::wkb::{self, Bounds};
 use datumsync_connector::{Batch, Cells, Error, Result, Value};
 
 use crate::plan::TablePlan;
 
-/// One axis in so many rows is no chance. Both axes at once need only one row.
+/// One axis in so many rows is no chance.
 const ENOUGH_ROWS: usize = 3;
 
 /// A shorter number places nothing to the metre.
@@ -28,8 +29,14 @@ struct Evidence {
     rows_with_numbers: usize,
     rows_with_a_match: usize,
     has_matched_both_axes: bool,
-    /// Some row holds a whole point, with its decimals.
     is_certain: bool,
+}
+
+impl Evidence {
+    fn is_guilty(self) -> bool {
+        let is_usual = 2 * self.rows_with_a_match > self.rows_with_numbers;
+        self.is_certain || is_usual && (self.rows_with_a_match >= ENOUGH_ROWS || self.has_matched_both_axes)
+    }
 }
 
 pub(super) fn refuse_repeated_coordinates(plan: &TablePlan, batch: &Batch) -> Result<()> {
@@ -38,13 +45,15 @@ pub(super) fn refuse_repeated_coordinates(plan: &TablePlan, batch: &Batch) -> Re
     let suspects: Vec<usize> =
         (0..cells.len()).filter(|&index| !plan.is_transformed(index) && !table.columns[index].is_row_id).collect();
     let pairs = plan.coordinates.iter().map(|pair| Ok((pair, pair.cells(batch)?))).collect::<Result<Vec<_>>>()?;
+    // Rows with no place of their own may still be joined to those of another table.
+    let region = plan.region.filter(|_| plan.reprojections().next().is_none()).map(Place::region);
     let mut evidence = vec![Evidence::default(); suspects.len()];
     let (mut places, mut numbers, mut matches) = (Vec::new(), Vec::new(), Vec::new());
     for row in 0..batch.rows {
         places.clear();
-        places.extend(plan.geometries.iter().filter_map(|(index, _)| bounds_of(cells[*index].get(row))));
+        places.extend(plan.geometries.iter().filter_map(|(index, _)| Place::of_geometry(cells[*index].get(row))));
         let points = pairs.iter().filter_map(|(pair, cells): &(_, [Cells; 2])| pair.read(cells, row).ok()?);
-        places.extend(points.map(|[east, north]| [east.value, north.value, east.value, north.value]));
+        places.extend(points.map(|[east, north]| Place::point([east.value, north.value])).chain(region));
         if places.is_empty() {
             continue;
         }
@@ -53,74 +62,107 @@ pub(super) fn refuse_repeated_coordinates(plan: &TablePlan, batch: &Batch) -> Re
             numbers.clear();
             collect_numbers(cells[column].get(row), &mut numbers);
             evidence.rows_with_numbers += usize::from(numbers.iter().any(|&number| number != 0.0));
-            let each = numbers.iter().flat_map(|&number| places.iter().map(move |&place| Match::of(number, place)));
+            let each = numbers.iter().flat_map(|&number| places.iter().map(move |place| place.compare(number)));
             matches.push(each.fold(Match::default(), Match::or));
         }
         let all = matches.iter().copied().fold(Match::default(), Match::or);
-        let has_both_axes = all.axes == [true; 2];
-        for (evidence, found) in evidence.iter_mut().zip(&matches).filter(|(_, found)| found.axes != [false; 2]) {
-            evidence.rows_with_a_match += usize::from(found.is_close || has_both_axes);
-            evidence.has_matched_both_axes |= has_both_axes && found.is_close;
-            evidence.is_certain |= all.precise_axes == [true; 2] && found.precise_axes != [false; 2];
+        for (evidence, found) in evidence.iter_mut().zip(&matches).filter(|(_, found)| found.within != 0) {
+            evidence.rows_with_a_match += usize::from(found.close != 0 || all.within == BOTH_AXES);
+            evidence.has_matched_both_axes |= found.close != 0 && all.close == BOTH_AXES;
+            evidence.is_certain |= found.telling == BOTH_AXES || (found.exact != 0 && all.exact == BOTH_AXES);
         }
     }
-    let is_guilty = |evidence: &Evidence| {
-        let is_usual = 2 * evidence.rows_with_a_match > evidence.rows_with_numbers;
-        evidence.is_certain || is_usual && (evidence.rows_with_a_match >= ENOUGH_ROWS || evidence.has_matched_both_axes)
-    };
-    let guilty = suspects.iter().zip(&evidence).filter(|(_, evidence)| is_guilty(evidence));
+    let guilty = suspects.iter().zip(&evidence).filter(|(_, evidence)| evidence.is_guilty());
     let names: Vec<String> = guilty.map(|(&index, _)| format!("{:?}", table.columns[index].name)).collect();
     if names.is_empty() {
         return Ok(());
     }
-    Err(Error::data(format!(
-        "source coordinates stand in column {}, and would give the secret parameters away",
-        names.join(" and ")
-    ))
-    .with_cure("leave it out with `drop` (--drop), or transform it with `coordinates` (--east, --north)"))
+    let names = names.join(" and ");
+    Err(Error::data(format!("source coordinates stand in column {names}, and would give the secret parameters away"))
+        .with_cure("leave it out with `drop` (--drop), or transform it with `coordinates` (--east, --north)"))
 }
 
+const BOTH_AXES: u8 = 0b11;
+
+/// The axes on which numbers fit a place, from the weakest fit to the strongest: one bit for east, one for north.
 #[derive(Clone, Copy, Default)]
 struct Match {
-    /// East, north.
-    axes: [bool; 2],
-    /// Those matched closely by a number with decimals.
-    precise_axes: [bool; 2],
-    /// Whether one axis alone is telling.
-    is_close: bool,
+    within: u8,
+    /// Within narrow bounds, or at a landmark.
+    close: u8,
+    /// Close with decimals, or at a landmark: enough if one cell holds both axes.
+    telling: u8,
+    /// At a landmark to the centimetre, with decimals: enough if one row holds both axes.
+    exact: u8,
 }
 
 impl Match {
-    fn of(number: f64, bounds: Bounds) -> Match {
-        let margin = if bounds.iter().all(|side| side.abs() <= 360.0) { 1e-5 } else { 0.5 };
-        let on_axis = |axis: usize| {
-            let (low, high) = (bounds[axis], bounds[axis + 2]);
-            // An easting is often written with or without its zone's number in front.
-            let zones =
-                if axis == 0 && number.abs().max(low) > 1e7 { ((low - number) / 1e6).round() * 1e6 } else { 0.0 };
-            let is_within = (low - margin..=high + margin).contains(&(number + zones));
-            let is_narrow = high - low + 2.0 * margin <= NARROW * low.abs().max(high.abs());
-            let axes = [0, 1].map(|each| each == axis && is_within && (is_narrow || number.fract() != 0.0));
-            let precise_axes = axes.map(|is_matched| is_matched && is_narrow && number.fract() != 0.0);
-            Match { axes, precise_axes, is_close: is_within && is_narrow }
-        };
-        on_axis(0).or(on_axis(1))
-    }
-
     fn or(self, other: Match) -> Match {
-        let either = |a: [bool; 2], b: [bool; 2]| [a[0] || b[0], a[1] || b[1]];
         Match {
-            axes: either(self.axes, other.axes),
-            precise_axes: either(self.precise_axes, other.precise_axes),
-            is_close: self.is_close || other.is_close,
+            within: self.within | other.within,
+            close: self.close | other.close,
+            telling: self.telling | other.telling,
+            exact: self.exact | other.exact,
         }
     }
 }
 
-fn bounds_of(value: Value) -> Option<Bounds> {
-    match value {
-        Value::Blob(bytes) => wkb::measure(bytes).ok()?.1,
-        _ => None,
+#[derive(Clone, Copy)]
+struct Place {
+    bounds: Bounds,
+    /// The first and last vertex. With the sides of the bounds, these landmarks are what people copy into columns.
+    ends: Option<[[f64; 2]; 2]>,
+}
+
+impl Place {
+    fn point([east, north]: [f64; 2]) -> Place {
+        Place { bounds: [east, north, east, north], ends: Some([[east, north]; 2]) }
+    }
+
+    fn region(bounds: Bounds) -> Place {
+        Place { bounds, ends: None }
+    }
+
+    fn of_geometry(value: Value) -> Option<Place> {
+        let Value::Blob(bytes) = value else { return None };
+        let mut ends: Option<[[f64; 2]; 2]> = None;
+        let note_ends = |run: wkb::Run| {
+            let mut points = run.positions(bytes);
+            if let Some(first) = points.next() {
+                ends = Some([ends.map_or(first, |ends| ends[0]), points.last().unwrap_or(first)]);
+            }
+        };
+        wkb::walk(bytes, note_ends).ok()?;
+        Some(Place { bounds: wkb::measure(bytes).ok()?.1?, ends })
+    }
+
+    /// A number stands for one axis only, even where both have the same range.
+    fn compare(&self, number: f64) -> Match {
+        self.compare_on(0, number).or_else(|| self.compare_on(1, number)).unwrap_or_default()
+    }
+
+    fn compare_on(&self, axis: usize, mut number: f64) -> Option<Match> {
+        let (low, high) = (self.bounds[axis], self.bounds[axis + 2]);
+        // An easting is often written with or without its zone's number in front.
+        if axis == 0 && number.abs().max(low) > 1e7 {
+            number += ((low - number) / 1e6).round() * 1e6;
+        }
+        let metre = if self.bounds.iter().all(|side| side.abs() <= 360.0) { 1e-5 } else { 1.0 };
+        if !(low - metre / 2.0..=high + metre / 2.0).contains(&number) {
+            return None;
+        }
+        let landmarks = self.ends.into_iter().flat_map(|[first, last]| [first[axis], last[axis], low, high]);
+        let distance = landmarks.map(|landmark| (landmark - number).abs() / metre).fold(f64::INFINITY, f64::min);
+        let is_narrow = high - low + metre <= NARROW * low.abs().max(high.abs());
+        let (has_decimals, is_at_landmark) = (number.fract() != 0.0, distance <= 0.5 && number.abs() >= 100.0 * metre);
+        let is_close = is_at_landmark || (is_narrow && self.ends.is_some());
+        let bit = |holds: bool| u8::from(holds) << axis;
+        Some(Match {
+            within: bit(is_at_landmark || is_narrow || has_decimals),
+            close: bit(is_close),
+            telling: bit(is_at_landmark || (is_close && has_decimals)),
+            exact: bit(distance <= 0.01 && has_decimals),
+        })
     }
 }
 
@@ -130,9 +172,11 @@ fn collect_numbers(value: Value, numbers: &mut Vec<f64>) {
         Value::Null => {}
         Value::Int(number) => numbers.push(number as f64),
         Value::Real(number) => numbers.push(number),
-        Value::Blob(bytes) => numbers.extend(
-            bytes.rchunks_exact(8).take(LAST_ORDINATES).flat_map(|last| last.try_into().map(f64::from_le_bytes)),
-        ),
+        Value::Blob(bytes) => {
+            numbers.extend(
+                bytes.rchunks_exact(8).take(LAST_ORDINATES).flat_map(|last| last.try_into().map(f64::from_le_bytes)),
+            );
+        }
         Value::Text(hex) if hex.len() >= HEX_POINT && hex.iter().all(u8::is_ascii_hexdigit) => {
             let last = hex.rchunks_exact(16).take(LAST_ORDINATES).filter_map(|digits| str::from_utf8(digits).ok());
             numbers.extend(
@@ -141,11 +185,19 @@ fn collect_numbers(value: Value, numbers: &mut Vec<f64>) {
         }
         Value::Text(text) => {
             let words =
-                text.split(|byte| !matches!(byte, b'0'..=b'9' | b'.')).filter(|word| word.len() >= LEAST_DIGITS);
-            let found = words.filter_map(|word| str::from_utf8(word).ok()?.trim_matches('.').parse::<f64>().ok());
-            // A dash may be a sign or a separator.
-            let signs: &[f64] = if text.contains(&b'-') { &[1.0, -1.0] } else { &[1.0] };
-            numbers.extend(found.flat_map(|number| signs.iter().map(move |sign| sign * number)));
+                text.split(|byte| !matches!(byte, b'0'..=b'9' | b'.' | b',')).filter(|word| word.len() >= LEAST_DIGITS);
+            for word in words.filter_map(|word| str::from_utf8(word).ok()).map(|word| word.trim_matches(['.', ','])) {
+                // A comma may part two numbers, group digits or mark decimals, so every reading is tried.
+                numbers.extend(word.split(',').filter(|part| part.len() >= LEAST_DIGITS).flat_map(str::parse::<f64>));
+                if word.contains(',') {
+                    let readings = [word.replace(',', ""), word.replace('.', "").replace(',', ".")];
+                    numbers.extend(readings.iter().flat_map(|reading| reading.parse::<f64>()));
+                }
+            }
+            // So may a dash be a sign or a separator.
+            if text.contains(&b'-') {
+                (0..numbers.len()).for_each(|index| numbers.push(-numbers[index]));
+            }
         }
     }
 }

@@ -6,25 +6,39 @@ use serde_json::Value as Json;
 /// The column in which QGIS saves a layer's style, in any store. The style repeats the layer's metadata and extent.
 const STYLE_COLUMN: &str = "styleQML";
 
+/// The members of a native definition that hold free text.
+const REMARKS: [&str; 3] = ["description", "identifier", "title"];
+
 /// A shorter number places nothing to the metre, and a year has four.
 const TELLING_DIGITS: usize = 5;
 
 pub(crate) fn withhold_metadata(table: &mut Table) {
-    let holds_a_coordinate = |text: &mut String| {
-        text.split(|each: char| !each.is_ascii_digit() && each != '.').any(|number| number.len() >= TELLING_DIGITS)
-    };
-    table.description.take_if(holds_a_coordinate);
+    table.description.take_if(|text| may_hold_a_point(text));
     if let Some(native) = &mut table.native {
         native.metadata = Json::Null;
-        clean_styles_within(&mut native.definition);
+        clean(&mut native.definition);
     }
 }
 
-fn clean_styles_within(value: &mut Json) {
-    match value {
+fn may_hold_a_point(text: &str) -> bool {
+    text.split(|each: char| !each.is_ascii_digit() && each != '.')
+        .filter(|number| number.len() >= TELLING_DIGITS)
+        .count()
+        > 1
+}
+
+fn clean(definition: &mut Json) {
+    match definition {
         Json::String(text) => *text = without_metadata(text),
-        Json::Array(items) => items.iter_mut().for_each(clean_styles_within),
-        Json::Object(members) => members.values_mut().for_each(clean_styles_within),
+        Json::Array(items) => items.iter_mut().for_each(clean),
+        Json::Object(members) => {
+            for (name, member) in members {
+                if REMARKS.contains(&name.as_str()) && member.as_str().is_some_and(may_hold_a_point) {
+                    *member = Json::Null;
+                }
+                clean(member);
+            }
+        }
         _ => {}
     }
 }

@@ -161,11 +161,13 @@ fn collect(stream: io::PipeReader) -> Receiver<Vec<u8>> {
     received
 }
 
-/// The program's own words, less any line that repeats a number of its output, as a shell's trace would.
+/// The program's own words, less any line that repeats a number of its output, as a shell's trace would. It
+/// may fail before it prints, so the digits of JSON and of decimals are masked too.
 fn quote(complaint: &[u8], output: Option<&Secret>) -> String {
     fn numbers(text: &[u8]) -> impl Iterator<Item = &[u8]> {
         text.split(|byte| !byte.is_ascii_digit() && *byte != b'.').filter(|number| number.len() >= 3)
     }
+    let has_decimals = |number: &[u8]| number.windows(2).any(|pair| pair[0] == b'.' && pair[1] != b'.');
     let printed: HashSet<&[u8]> = numbers(output.map_or(&[], Secret::bytes)).collect();
     // A number that the limit has cut in two would not be recognised.
     let is_cut = complaint.len() as u64 == COMPLAINT_BYTES;
@@ -176,6 +178,8 @@ fn quote(complaint: &[u8], output: Option<&Secret>) -> String {
         quoted += "\n  | ";
         if numbers(line.as_bytes()).any(|number| printed.contains(number)) {
             quoted += "(a line that repeats its output is withheld)";
+        } else if line.contains("\":") || numbers(line.as_bytes()).any(has_decimals) {
+            quoted += &line.replace(char::is_control, " ").replace(|each: char| each.is_ascii_digit(), "#");
         } else {
             quoted += &line.replace(char::is_control, " ");
         }
