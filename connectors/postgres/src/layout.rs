@@ -17,6 +17,7 @@ pub struct Field {
     pub name: String,
     pub codec: Codec,
     pub cast: String,
+    pub equals: String,
     pub cell: Cell,
     pub is_generated: bool,
     /// Whether the server finds values equal that are spelled differently, as `1.0` and `1.00` are.
@@ -27,13 +28,14 @@ impl Field {
     pub fn new(attribute: &Attribute, cell: Cell) -> Self {
         let codec = Codec::of(attribute);
         let is_loose = attribute.is_case_blind || matches!(codec, Codec::Numeric(_) | Codec::Jsonb | Codec::Other);
-        let Attribute { name, cast, is_generated, .. } = attribute.clone();
-        Field { name, codec, cast, cell, is_generated, is_loose }
+        let Attribute { name, cast, equals, is_generated, .. } = attribute.clone();
+        Field { name, codec, cast, equals, cell, is_generated, is_loose }
     }
 
     /// A parameter that stands for no column.
     pub fn bare(codec: Codec, cell: Cell) -> Self {
-        Field { name: String::new(), codec, cast: String::new(), cell, is_generated: false, is_loose: false }
+        let (name, cast, equals) = Default::default();
+        Field { name, codec, cast, equals, cell, is_generated: false, is_loose: false }
     }
 
     pub fn sql_name(&self) -> String {
@@ -190,9 +192,10 @@ impl Layout {
     pub fn has_given_key(&self) -> String {
         let equals = |&index: &usize| {
             let (column, value) = (self.fields[index].sql_name(), self.value(index, false));
-            match self.fields[index].is_loose {
-                true => format!("t.{column} = {value} AND t.{column}::text = {value}::text COLLATE \"C\""),
-                false => format!("t.{column} = {value}"),
+            let Field { equals, is_loose, .. } = &self.fields[index];
+            match is_loose {
+                true => format!("t.{column} {equals} {value} AND t.{column}::text = {value}::text COLLATE \"C\""),
+                false => format!("t.{column} {equals} {value}"),
             }
         };
         joined(self.key.iter().map(equals), " AND ")

@@ -114,7 +114,9 @@ impl Followed {
         let Relation { members, attributes, .. } = &self.relation;
         let members: Vec<_> = members
             .iter()
-            .map(|member| (member.oid, member.storage, (!member.is_logged).then_some(&db.server.started)))
+            .map(|member| {
+                (member.oid, member.storage, &member.attachment, (!member.is_logged).then_some(&db.server.started))
+            })
             .collect();
         let columns: Vec<_> = attributes
             .iter()

@@ -69,8 +69,9 @@ impl Display for Script {
         if self.is_empty() {
             return writeln!(out, "-- There is nothing to do.");
         }
+        writeln!(out, "-- It gives up on a lock rather than hold editors back. If it does, run it again.")?;
         let transaction = self.transaction.iter().map(String::as_str);
-        let all = self.before.iter().map(String::as_str).chain(["BEGIN"]).chain(transaction).chain(["COMMIT"]);
+        let all = self.before.iter().map(String::as_str).chain(["BEGIN", SPELL]).chain(transaction).chain(["COMMIT"]);
         all.chain(self.after.iter().map(String::as_str)).try_for_each(|statement| writeln!(out, "{statement};"))
     }
 }

@@ -43,6 +43,10 @@ pub struct Attribute {
     pub declared: String,
     /// The type without its size, since a cast to a sized type cuts a value short in silence.
     pub cast: String,
+    /// The same under any search path.
+    pub qualified_type: String,
+    /// The type's own operator, which the search path may not reach.
+    pub equals: String,
     pub is_case_blind: bool,
     /// Of an enum, or of an array of one.
     pub enumeration: Option<Enumeration>,
@@ -76,6 +80,8 @@ pub struct Member {
     pub kind: char,
     /// Changes when the table is truncated or rewritten.
     pub storage: u32,
+    /// Changes when the table leaves its parent and joins it again.
+    pub attachment: Vec<String>,
     pub sql_name: String,
     pub is_partition: bool,
     pub is_logged: bool,

@@ -11,6 +11,10 @@ SELECT c.oid::int8, n.nspname AS schema, c.relname AS name, c.relkind AS kind, c
                 a.attgenerated <> '' AS is_generated, t.typname AS type_name,
                 t.typnamespace = 'pg_catalog'::regnamespace AS is_built_in, t.typtype = 'e' AS is_enum,
                 base.modifier, format_type(t.oid, base.modifier) AS declared, format_type(t.oid, -1) AS cast,
+                format('%s.%I', t.typnamespace::regnamespace, t.typname) AS qualified_type,
+                coalesce((SELECT format('OPERATOR(%s.=)', oprnamespace::regnamespace) FROM pg_operator
+                          WHERE (oprname, oprleft, oprright, oprnamespace) = ('=', t.oid, t.oid, t.typnamespace)), '=')
+                    AS equals,
                 coalesce((SELECT NOT collisdeterministic FROM pg_collation WHERE oid = a.attcollation), false)
                     AS is_case_blind,
                 (SELECT json_build_object('name', format_type(e.enumtypid, -1), 'own_name', min(et.typname::text),
@@ -55,6 +59,7 @@ SELECT c.oid::int8, n.nspname AS schema, c.relname AS name, c.relkind AS kind, c
             UNION
             SELECT inhrelid FROM family, LATERAL (SELECT inhrelid FROM pg_inherits WHERE inhparent = member OFFSET 0) i)
         SELECT json_build_object('oid', m.oid::int8, 'kind', m.relkind, 'storage', m.relfilenode::int8,
+            'attachment', ARRAY(SELECT xmin::text FROM pg_inherits WHERE inhrelid = m.oid AND m.oid <> c.oid ORDER BY inhseqno),
             'sql_name', format('%s.%I', m.relnamespace::regnamespace, m.relname),
             'is_partition', m.relispartition AND m.oid <> c.oid, 'is_logged', m.relpersistence = 'p',
             'identity', CASE WHEN m.relreplident <> 'f' THEN ARRAY(

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use datumsync_connector::{Batch, Error, Fault, Key, Refusal, Result, Table, TableWriter, Value, Written};
 
+use super::cascades::Applied;
 use super::sets::{self, Counts, Refused};
 use super::{PostgresTarget, replace};
 use crate::catalog::{Extras, Relation};
@@ -41,8 +42,11 @@ impl<'a> Applier<'a> {
         let keeps_spelling =
             |&index: &usize| matches!(layout.fields[index].codec, Codec::Int(_) | Codec::Text(_) | Codec::Bytea);
         let may_respell = Extras::of(table).is_none() && !layout.key.iter().all(keeps_spelling);
+        let relation = target.existing(&table.name)?;
+        let key = layout.key.iter().map(|&index| layout.fields[index].name.clone()).collect();
+        target.parts()?.1.applied.push(Applied { relation: relation.clone(), key });
         Ok(Applier {
-            relation: target.existing(&table.name)?,
+            relation,
             target,
             table,
             layout,

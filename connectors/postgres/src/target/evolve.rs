@@ -31,8 +31,14 @@ impl PostgresTarget {
         self.remember(SECTION, table.name.as_bytes(), json!(columns_of(table)).to_string().into_bytes())
     }
 
+    /// Those that any pipeline of this schema has written.
+    pub(super) fn synced_tables(&mut self) -> Result<Vec<String>> {
+        Ok(self.remembered(SECTION)?.iter().map(|name| String::from_utf8_lossy(name).into_owned()).collect())
+    }
+
     pub(super) fn evolve(&mut self, table: &Table) -> Result<()> {
         let stored = self.existing(&table.name)?;
+        refuse_generated(&stored, table)?;
         let recalled = self.recall(SECTION, table.name.as_bytes())?;
         let before: Columns = recalled.and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default();
         let now = columns_of(table);
@@ -141,6 +147,17 @@ impl PostgresTarget {
         }
         Ok(())
     }
+}
+
+fn refuse_generated(stored: &Relation, table: &Table) -> Result<()> {
+    let mut written = table.columns.iter().filter_map(|column| stored.attribute(table, &column.name));
+    let Some(Attribute { name, .. }) = written.find(|own| own.is_generated) else { return Ok(()) };
+    let cause = format!("the target's column {name:?} is generated, so it cannot take the source's values");
+    Err(Error::data(cause).with_cure(format!(
+        "leave the column out with `drop`, or run ALTER TABLE {} ALTER {} DROP EXPRESSION",
+        stored.sql_name(),
+        quote(name)
+    )))
 }
 
 /// The type that holds both the stored values and the source's, unless the stored type does.

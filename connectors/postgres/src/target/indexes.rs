@@ -4,11 +4,11 @@ use datumsync_connector::{ColumnType, Error, Result, Table};
 
 use super::PostgresTarget;
 use super::replace::SetAside;
-use crate::catalog::{Extras, Relation};
+use crate::catalog::{Attribute, Extras, Index, Relation};
 use crate::client::failure::UNIQUE_VIOLATION;
 use crate::codec::Codec;
 use crate::session::Db;
-use crate::sql::{list, quote, tolerating};
+use crate::sql::{joined, list, quote, tolerating};
 
 const ROOM_TO_SORT: &str = "SELECT set_config(name, '256MB', true) FROM pg_settings \
                             WHERE name = 'maintenance_work_mem' AND setting::int < 262144";
@@ -71,16 +71,34 @@ impl PostgresTarget {
         let stored = self.existing(&table.name)?;
         let key = table.key_names().map(|name| stored.require(table, name)).collect::<Result<Vec<_>>>()?;
         let is_key = |name: &String| key.iter().any(|attribute| attribute.name == *name);
-        let is_indexed = stored.indexes.iter().filter(|index| index.method == "btree").any(|index| {
-            let leading = index.columns.iter().take_while(|name| is_key(name)).count();
-            leading == key.len() || index.is_unique && leading == index.columns.len()
-        });
-        if is_indexed || key.iter().any(|attribute| matches!(Codec::of(attribute), Codec::Geometry(_))) {
+        let is_unique = stored.indexes.iter().any(|index| index.is_unique && index.columns.iter().all(is_key));
+        let leads = |index: &Index| index.columns.iter().take_while(|name| is_key(name)).count() == key.len();
+        let needs_index = !is_unique
+            && !stored.indexes.iter().any(|index| index.method == "btree" && leads(index))
+            && !key.iter().any(|attribute| matches!(Codec::of(attribute), Codec::Geometry(_)));
+        // A parent's index does not cover the tables that inherit from it.
+        let has_heirs = stored.kind == 'r' && stored.members.len() > 1;
+        let becomes_unique = needs_index && stored.kind == 'r';
+        if has_heirs || !(is_unique || becomes_unique) {
+            self.refuse_repeated_key(table, &stored, &key)?;
+        }
+        if !needs_index {
             return Ok(());
         }
-        let unique = if stored.kind == 'r' { "UNIQUE " } else { "" };
+        let unique = if becomes_unique { "UNIQUE " } else { "" };
         let columns = list(key.iter().map(|attribute| quote(&attribute.name)));
         self.add_key(table, &format!("CREATE {unique}INDEX ON {} ({columns})", stored.sql_name()))
+    }
+
+    fn refuse_repeated_key(&mut self, table: &Table, stored: &Relation, key: &[&Attribute]) -> Result<()> {
+        let columns = || key.iter().map(|attribute| quote(&attribute.name));
+        let sql = format!(
+            "SELECT EXISTS (SELECT FROM {} WHERE {} GROUP BY {} HAVING count(*) > 1)",
+            stored.sql_name(),
+            joined(columns().map(|column| format!("{column} IS NOT NULL")), " AND "),
+            list(columns())
+        );
+        if self.session.db()?.client.is_true(&sql)? { Err(repeated_key(table).at("in the target")) } else { Ok(()) }
     }
 
     fn add_key(&mut self, table: &Table, statement: &str) -> Result<()> {

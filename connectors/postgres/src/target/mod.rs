@@ -1,6 +1,7 @@
 //! The target: one transaction holds a window's rows and state.
 
 mod apply;
+mod cascades;
 mod declare;
 mod evolve;
 mod indexes;
@@ -35,6 +36,7 @@ struct Transaction {
     /// By the name they were asked for. Forgotten at each change of a definition.
     relations: HashMap<String, Option<Relation>>,
     state: state::Pending,
+    applied: Vec<cascades::Applied>,
     before_commit: Vec<String>,
     /// Whether it may have added PostGIS or a CRS.
     has_installed: bool,
@@ -152,6 +154,7 @@ impl Target for PostgresTarget {
     }
 
     fn commit(&mut self) -> Result<()> {
+        self.refuse_cascades()?;
         self.flush_state()?;
         let (db, transaction) = self.parts()?;
         // In a failed transaction, COMMIT alone would roll back and report no error.

@@ -86,20 +86,20 @@ impl PostgresTarget {
         if let Some(key) = stored.primary_key().filter(|key| !key.columns.iter().eq(table.key_names())) {
             drops.push(format!("DROP CONSTRAINT {}", quote(&key.name)));
         }
-        // A column cannot move, so those that stay are the first of the new definition.
-        let mut kept = 0;
+        // A column cannot move, and dropping it would take its indexes, checks and grants. So new ones go last.
+        let mut is_kept = vec![false; table.columns.len()];
         for attribute in &stored.attributes {
             let column = quote(&attribute.name);
             let is_spatial = matches!(Codec::of(attribute), Codec::Geometry(_));
-            let stays = table.columns.get(kept).is_some_and(|wanted| {
+            let place = table.columns.iter().position(|wanted| {
                 let wants_spatial = matches!(wanted.kind, ColumnType::Geometry(_));
                 wanted.name == attribute.name && is_spatial == wants_spatial && !attribute.is_generated
             });
-            if !stays {
+            let Some(kept) = place else {
                 drops.push(format!("DROP COLUMN {column}"));
                 disturbed.push(attribute.number);
                 continue;
-            }
+            };
             let wanted = &declarations[kept];
             if attribute.checked_srid != wanted.checked_srid {
                 let sql = "SELECT format('DROP CONSTRAINT %I', conname) AS value FROM pg_constraint WHERE conrelid = $1::oid \
@@ -116,9 +116,9 @@ impl PostgresTarget {
             if attribute.not_null != is_required(table, kept) {
                 changes.push(format!("ALTER {column} {} NOT NULL", if attribute.not_null { "DROP" } else { "SET" }));
             }
-            kept += 1;
+            is_kept[kept] = true;
         }
-        let added = declarations.iter().enumerate().skip(kept);
+        let added = declarations.iter().enumerate().filter(|&(index, _)| !is_kept[index]);
         changes.extend(added.map(|(index, wanted)| format!("ADD {}", wanted.definition(is_required(table, index)))));
         self.alter_under_views(stored, &disturbed, &[drops, changes])
     }

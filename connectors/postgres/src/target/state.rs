@@ -67,6 +67,18 @@ impl PostgresTarget {
         Ok(found)
     }
 
+    /// The items of a section that [`PostgresTarget::remember`] fills.
+    pub(super) fn remembered(&mut self, section: &str) -> Result<Vec<Vec<u8>>> {
+        let mut items = Vec::new();
+        self.load(section, &mut |(item, _)| {
+            items.push(item.to_vec());
+            Ok(())
+        })?;
+        let unsaved = self.parts()?.1.state.items.keys().filter(|(own, _)| own == section);
+        items.extend(unsaved.map(|(_, item)| item.clone()));
+        Ok(items)
+    }
+
     fn queue(&mut self, section: &str, item: &[u8], value: Option<&[u8]>) -> Result<()> {
         let state = &mut self.parts()?.1.state;
         state.is_wanted |= value.is_some();

@@ -29,10 +29,16 @@ const VIEWS: &str = "
             format('CREATE VIEW %s %s AS %s', name, 'WITH (' || array_to_string(reloptions, ', ') || ')', pg_get_viewdef(c.oid)),
             format('ALTER VIEW %s OWNER TO %s', name, relowner::regrole),
             format('COMMENT ON VIEW %s IS %L', name, obj_description(c.oid, 'pg_class')),
+            (SELECT string_agg(format('COMMENT ON COLUMN %s.%I IS %L', name, attname, comment), ';')
+             FROM pg_attribute, col_description(attrelid, attnum) comment WHERE attrelid = c.oid AND comment IS NOT NULL),
+            -- Default privileges apply to a new view, and the old one may not have had them.
+            (SELECT format('REVOKE ALL ON %s FROM %s', name, string_agg(role::regrole::text, ', ') || ', PUBLIC')
+             FROM (SELECT relowner UNION SELECT grantee FROM pg_default_acl, aclexplode(defaclacl) WHERE grantee <> 0)
+                 AS roles (role)),
             (SELECT string_agg(format('GRANT %s ON %s TO %s %s', privilege_type, name,
                                       CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
                                       CASE WHEN is_grantable THEN 'WITH GRANT OPTION' END), ';')
-             FROM aclexplode(relacl))) AS restoration,
+             FROM aclexplode(coalesce(relacl, acldefault('r', relowner))))) AS restoration,
         relkind = 'v' AND NOT relhastriggers AND (SELECT count(*) FROM pg_rewrite WHERE ev_class = c.oid) = 1
             AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND (attacl IS NOT NULL OR atthasdef))
             AS is_plain

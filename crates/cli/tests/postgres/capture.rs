@@ -9,6 +9,8 @@ by_both! {
     a_writer_that_is_open_at_the_deployment_is_waited_out
     changes_that_leave_no_record_are_found
     partitions_are_followed_as_they_come_and_go
+    edits_to_a_partition_while_it_is_detached_are_found
+    a_key_of_an_extensions_type_is_followed_in_any_schema
     a_large_geometry_survives_changes_to_the_rest_of_its_row
     keys_of_any_type_are_found_again_whatever_the_editors_settings
     a_swap_under_a_deferred_key_arrives
@@ -80,6 +82,30 @@ fn partitions_are_followed_as_they_come_and_go(capture: &'static str) {
     assert_eq!(pair.target.ask("SELECT to_regclass('low')"), "");
 }
 
+fn edits_to_a_partition_while_it_is_detached_are_found(capture: &'static str) {
+    let sql = "CREATE TABLE parcels (id integer PRIMARY KEY, note text) PARTITION BY RANGE (id);
+        CREATE TABLE low PARTITION OF parcels FOR VALUES FROM (0) TO (100);
+        INSERT INTO parcels SELECT n, 'old' FROM generate_series(1, 30) n";
+    let report = Pair::new(capture, sql).synced().follow(
+        "ALTER TABLE parcels DETACH PARTITION low; UPDATE low SET note = 'while away' WHERE id = 1;
+         ALTER TABLE parcels ATTACH PARTITION low FOR VALUES FROM (0) TO (100)",
+    );
+    assert_eq!(counts(&report, "parcels"), [0, 1, 0, 0]);
+}
+
+fn a_key_of_an_extensions_type_is_followed_in_any_schema(capture: &'static str) {
+    let extensions = "CREATE EXTENSION citext; CREATE SCHEMA aside; CREATE EXTENSION ltree SCHEMA aside";
+    let table = "CREATE TABLE parcels (code citext, path aside.ltree, note text, PRIMARY KEY (code, path));
+        INSERT INTO parcels VALUES ('Ab', 'x.y', 'old'), ('Cd', 'x.z', 'old')";
+    let pair = Pair::new(capture, &format!("{extensions}; {table}"));
+    pair.target.ask(extensions);
+    let deploy = format!("[source.deploy]\npublisher = 'outsider_{capture}'");
+    pair.write(&pair.source.url(), &deploy, &pair.target.url(), "");
+    let pair = pair.synced();
+    assert_eq!(counts(&pair.follow("UPDATE parcels SET note = 'new'"), "parcels"), [0, 2, 0, 0]);
+    assert_eq!(counts(&pair.follow("UPDATE parcels SET code = 'AB' WHERE code = 'ab'"), "parcels"), [1, 0, 1, 0]);
+}
+
 fn a_large_geometry_survives_changes_to_the_rest_of_its_row(capture: &'static str) {
     let sql = "CREATE TABLE parcels (id integer PRIMARY KEY, note text, geom geometry(Polygon, 4547));
         INSERT INTO parcels VALUES (1, '', ST_Buffer('SRID=4547;POINT(500000 2500000)'::geometry, 90, 5000))";
@@ -142,6 +168,11 @@ fn the_printed_scripts_install_and_remove_everything(capture: &'static str) {
         (SELECT count(*) FROM pg_replication_slots WHERE database = current_database())";
     let before = pair.source.ask(objects);
     let script = pair.run("deploy --print").succeeds();
+    assert_eq!(pair.source.ask(objects), before);
+    let writer = pair.source.begin(&format!("DELETE FROM {table}"));
+    let refused = pair.source.psql(&format!("\\set ON_ERROR_STOP off\n{script}"));
+    assert!(refused.stderr.contains("lock timeout"), "{refused:?}");
+    writer.commit();
     assert_eq!(pair.source.ask(objects), before);
     pair.source.ask(&script);
     assert!(pair.run("deploy --print").succeeds().contains("nothing to do"));

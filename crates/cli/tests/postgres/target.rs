@@ -76,6 +76,102 @@ fn an_adopted_table_keeps_its_definition_and_refuses_what_does_not_fit() {
 }
 
 #[test]
+fn foreign_keys_that_cascade_between_synced_tables_are_refused() {
+    let tables = "CREATE TABLE a (id integer PRIMARY KEY); INSERT INTO a VALUES (1), (2);
+        CREATE TABLE b (id integer PRIMARY KEY, a integer); INSERT INTO b VALUES (1, 1)";
+    let pair = Pair::new("trigger", tables);
+    pair.target.ask(&format!(
+        "{tables}; ALTER TABLE b ADD own text; UPDATE b SET own = 'kept';
+         CREATE TABLE visits (a integer REFERENCES a ON DELETE CASCADE)"
+    ));
+    let link = |action: &str| {
+        let link = format!("ADD CONSTRAINT link FOREIGN KEY (a) REFERENCES a {action} DEFERRABLE");
+        pair.target.ask(&format!("ALTER TABLE b DROP CONSTRAINT IF EXISTS link, {link}"));
+    };
+    pair.configure("if_exists = 'adopt'");
+    pair.run("deploy").succeeds();
+    for (edit, action, before, after) in [
+        ("UPDATE b SET a = 2; DELETE FROM a WHERE id = 1", "ON DELETE CASCADE", "1|1|kept", "1|2|kept"),
+        ("UPDATE a SET id = 3; UPDATE b SET a = 3", "ON DELETE SET NULL", "1|2|kept", "1|3|kept"),
+    ] {
+        link(action);
+        pair.source.ask(edit);
+        pair.run("sync --allow-mass-change").fails(1, &["\"link\"", "NO ACTION"]);
+        assert_eq!(pair.target.ask("TABLE b"), before);
+        link("ON UPDATE CASCADE");
+        pair.run("sync --allow-mass-change").succeeds();
+        assert_eq!(pair.target.ask("TABLE b"), after);
+    }
+}
+
+#[test]
+fn a_table_with_a_repeated_key_is_not_adopted() {
+    let pair = Pair::new("diff", "CREATE TABLE parcels (id integer PRIMARY KEY); INSERT INTO parcels VALUES (1)");
+    pair.configure("if_exists = 'adopt'");
+    for rest in [
+        "; CREATE INDEX ON parcels (id)",
+        "; CREATE UNIQUE INDEX ON parcels (id, own)",
+        "PARTITION BY HASH (own); CREATE TABLE part PARTITION OF parcels FOR VALUES WITH (MODULUS 1, REMAINDER 0)",
+    ] {
+        pair.target.ask(&format!(
+            "DROP TABLE IF EXISTS parcels; CREATE TABLE parcels (id integer, own serial) {rest};
+             INSERT INTO parcels VALUES (1), (1)"
+        ));
+        pair.run("sync").fails(1, &["two rows have the same key"]);
+    }
+    pair.target.ask("DELETE FROM parcels WHERE own = 2");
+    pair.sync();
+}
+
+#[test]
+fn a_generated_column_is_adopted_only_if_the_source_does_not_fill_it() {
+    let pair = Pair::new(
+        "diff",
+        "CREATE TABLE parcels (id integer PRIMARY KEY, area integer); INSERT INTO parcels VALUES (1, 7)",
+    );
+    pair.target.ask("CREATE TABLE parcels (id integer PRIMARY KEY, area integer GENERATED ALWAYS AS (2 * id) STORED)");
+    pair.configure("if_exists = 'adopt'");
+    pair.run("sync").fails(1, &["\"area\" is generated", "DROP EXPRESSION"]);
+    pair.configure("if_exists = 'adopt'\n[[tables]]\nname = 'parcels'\ndrop = ['area']");
+    pair.sync();
+    assert_eq!(pair.target.ask("TABLE parcels"), "1|2");
+}
+
+#[test]
+fn a_view_that_is_made_anew_has_the_same_readers_and_comments() {
+    let pair = Pair::new("diff", "CREATE TABLE parcels (id integer PRIMARY KEY, name varchar(2))").synced();
+    pair.target.ask(
+        "CREATE ROLE invited; CREATE ROLE uninvited; CREATE VIEW names AS SELECT name FROM parcels;
+         CREATE VIEW private AS TABLE names; GRANT SELECT ON names TO invited; COMMENT ON COLUMN names.name IS 'it''s';
+         ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO uninvited, PUBLIC",
+    );
+    let views = "SELECT relname, coalesce(relacl, acldefault('r', relowner)), col_description(oid, 1)
+                 FROM pg_class WHERE relname IN ('names', 'private') ORDER BY 1";
+    let before = pair.target.ask(views);
+    pair.follow("ALTER TABLE parcels ALTER name TYPE varchar(9); INSERT INTO parcels VALUES (1, 'abcdefghi')");
+    assert_eq!(pair.target.ask(views), before);
+}
+
+#[test]
+fn a_recopy_with_a_new_column_in_the_middle_keeps_what_is_on_the_later_ones() {
+    let pair = Pair::new("diff", "CREATE TABLE parcels (id integer PRIMARY KEY, note text)").synced();
+    pair.target.ask(
+        "CREATE INDEX by_note ON parcels (note); ALTER TABLE parcels ADD CONSTRAINT filled CHECK (note <> '');
+         GRANT SELECT (note) ON parcels TO PUBLIC",
+    );
+    pair.source.ask(
+        "DROP TABLE parcels; CREATE TABLE parcels (id integer PRIMARY KEY, grade integer, note text);
+         INSERT INTO parcels VALUES (1, 5, 'a')",
+    );
+    pair.run("sync --recopy").succeeds();
+    let kept =
+        "SELECT id, grade, note, to_regclass('by_note'), has_column_privilege('public', 'parcels', 'note', 'SELECT'),
+        (SELECT count(*) FROM pg_constraint WHERE conname = 'filled') FROM parcels";
+    assert_eq!(pair.target.ask(kept), "1|5|a|by_note|t|1");
+    pair.run("verify").succeeds();
+}
+
+#[test]
 fn a_row_that_the_server_refuses_in_a_full_copy_costs_only_itself() {
     let sql = "CREATE TABLE parcels AS SELECT n AS id, repeat('x', 500) AS note FROM generate_series(1, 9000) n";
     let pair = Pair::new("diff", sql);

@@ -166,7 +166,10 @@ pub fn deploy(db: &mut Db, subscriber: &str, tables: &[Followed], is_run: bool, 
     let keeps_slot = publication.is_some() && installed.slot.as_ref().is_some_and(|slot| !slot.is_lost);
     if !keeps_slot {
         script.before.extend(installed.slot.iter().map(|_| drop_slot(&name)));
-        script.after.push(format!("SELECT pg_create_logical_replication_slot('{name}', 'pgoutput')"));
+        // By default, psql goes on after the transaction has failed.
+        script.after.push(format!(
+            "SELECT pg_create_logical_replication_slot(pubname, 'pgoutput') FROM pg_publication WHERE pubname = '{name}'"
+        ));
     }
     if publication.is_none() {
         script

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use datumsync_connector::Result;
 
-use super::registry::{FORMAT, Registry, changes_table, stored_type, trigger_bearers};
+use super::registry::{FORMAT, Registry, changes_table, qualified_stored_type, trigger_bearers};
 use super::sleep;
 use crate::capture::Deploy;
 use crate::capture::position::Followed;
@@ -171,8 +171,9 @@ fn create_publisher(db: &mut Db, deploy: &Deploy) -> Result<Vec<String>> {
 fn create_feed(id: u32, followed: &Followed) -> Result<Vec<String>> {
     let (table, function) = (changes_table(id), format!("datumsync.record_{id}"));
     let key = followed.key()?;
-    let columns =
-        list(key.iter().zip(1..).map(|(attribute, number)| format!("key{number} {}", stored_type(attribute))));
+    let columns = list(
+        key.iter().zip(1..).map(|(attribute, number)| format!("key{number} {}", qualified_stored_type(attribute))),
+    );
     let mut statements = vec![
         format!("CREATE TABLE {table} (txid bigint, time timestamptz, op \"char\", {columns})"),
         format!("CREATE INDEX ON {table} (txid)"),
@@ -200,15 +201,16 @@ fn create_feed(id: u32, followed: &Followed) -> Result<Vec<String>> {
 
 fn function_body(table: &str, followed: &Followed) -> Result<String> {
     let key = followed.key()?;
-    let each = |text: &dyn Fn(usize, &str, &str) -> String, separator: &str| {
-        joined(key.iter().zip(1..).map(|(own, number)| text(number, &quote(&own.name), stored_type(own))), separator)
+    let each = |text: &dyn Fn(usize, &str) -> String, separator: &str| {
+        joined(key.iter().zip(1..).map(|(own, number)| text(number, &quote(&own.name))), separator)
     };
-    let declarations = each(&|number, _, sql_type| format!("old{number} {sql_type}; new{number} {sql_type};"), " ");
-    let assignments = each(&|number, name, _| format!("old{number} := OLD.{name}; new{number} := NEW.{name};"), " ");
-    let [old, new] = ["old", "new"].map(|which| each(&|number, _, _| format!("{which}{number}"), ", "));
+    // The function names no type or operator of an extension, whose schema its owner may not be able to use.
+    let declarations = each(&|n, _| format!("old{n} {table}.key{n}%TYPE; new{n} {table}.key{n}%TYPE;"), " ");
+    let assignments = each(&|number, name| format!("old{number} := OLD.{name}; new{number} := NEW.{name};"), " ");
+    let [old, new] = ["old", "new"].map(|which| each(&|number, _| format!("{which}{number}"), ", "));
     let is_same_key = match key.iter().all(|own| matches!(Codec::of(own), Codec::Int(_) | Codec::Text(_) | Codec::Uuid))
     {
-        true => each(&|number, _, _| format!("old{number} = new{number}"), " AND "),
+        true => each(&|number, _| format!("old{number} = new{number}"), " AND "),
         false => format!("record_image_eq(ROW({old}), ROW({new}))"),
     };
     let record =

@@ -106,6 +106,11 @@ pub fn stored_type(attribute: &Attribute) -> &str {
     }
 }
 
+/// [`stored_type`] for whoever deploys, whose search path may be another.
+pub fn qualified_stored_type(attribute: &Attribute) -> &str {
+    if attribute.is_built_in || attribute.is_enum { stored_type(attribute) } else { &attribute.qualified_type }
+}
+
 /// Partitions get their row triggers from their parent.
 pub fn trigger_bearers(followed: &Followed) -> impl Iterator<Item = &Member> {
     followed.relation.members.iter().filter(|member| !member.is_partition)
