@@ -191,7 +191,12 @@ pub(crate) fn open_source_for(pipeline: &Pipeline, purpose: Purpose) -> Result<B
             Box::new(Sheets::new(Box::new(FileSource::open(path, format, options)?), path, names))
         }
         (_, Some(format)) if !is_for_gdal(format, path, settings.encoding.as_deref()) => {
-            Box::new(FileSource::open(path, format, options)?)
+            let source = FileSource::open(path, format, options)?;
+            if let Address::Path(target) = &pipeline.target.url {
+                let in_folder = target.join("table").with_extension(path.extension().unwrap_or_default());
+                source.refuse_target(if names_a_dataset(target) { target } else { &in_folder })?;
+            }
+            Box::new(source)
         }
         (Some(Kind::Sqlite(_)), _) if !needs_gdal(path)? => Box::new(SqliteSource::open(path)?),
         _ => Box::new(GdalSource::open(path, settings.encoding.as_deref())?),

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use datumsync_connector::wkb::{self, Run};
-use datumsync_connector::{Batch, ColumnType, Key, Result, Sink, Target, Value};
+use datumsync_connector::{Batch, ColumnType, Error, Key, Result, Sink, Table, Target, Value};
 
 use crate::cast::uuid;
 use crate::diff::{KEYS_PER_PIECE, Sorter};
@@ -71,13 +71,14 @@ impl<'a> Comparison<'a> {
             target_rows += batch.rows as u64;
             batch.keys(&keys_only)?.iter().try_for_each(|key| stored.push(key.as_bytes()))
         })?;
-        Ok(Leftovers { expected: self.expected, stored, target_rows })
+        Ok(Leftovers { expected: self.expected, stored, keys_only, target_rows })
     }
 }
 
 pub(crate) struct Leftovers {
     expected: Sorter,
     stored: Sorter,
+    keys_only: Table,
     pub target_rows: u64,
 }
 
@@ -85,8 +86,14 @@ impl Leftovers {
     /// Sends the keys that only the target has.
     pub fn extra_keys(&mut self, sink: Sink<Vec<Key>>) -> Result<()> {
         let (mut expected, mut stored) = (self.expected.sorted()?, self.stored.sorted()?);
-        let mut extra = Vec::new();
+        let (mut extra, mut last) = (Vec::new(), Vec::new());
         while let Some(key) = stored.current() {
+            if key == last {
+                let cause =
+                    format!("two rows of the target have the key {}", Key::from_bytes(key).describe(&self.keys_only));
+                return Err(Error::data(cause).with_cure("delete one of them"));
+            }
+            key.clone_into(&mut last);
             while expected.current().is_some_and(|known| known < key) {
                 expected.advance()?;
             }

@@ -7,6 +7,7 @@ use datumsync_connector::wkb::Bounds;
 use datumsync_connector::{At, ColumnType, Crs, Error, Result, Table};
 use serde_json::json;
 
+use crate::records::TableRecord;
 use crate::reprojection::{Operations, Reprojection};
 use crate::select::{Selection, find_column, find_columns, select};
 use crate::shape::{CoordinatePair, withhold_metadata};
@@ -59,7 +60,10 @@ impl Run<'_> {
         self.refuse_writing_to_the_source(&selections)?;
         let extents = extents_by_crs(&selections);
         let mut tables = Vec::new();
-        for selection in selections {
+        for mut selection in selections {
+            if let Some(record) = self.records.own(self.job, &selection).filter(|_| keeps_state) {
+                keep_spelling(&mut selection.rows, record);
+            }
             let place = selection.place();
             tables.push(self.plan_table(selection, &extents, &mut operations).at(place)?);
         }
@@ -152,6 +156,16 @@ impl Run<'_> {
     }
 }
 
+/// A heading in another letter case is the same column, and keeps the name that the target has for it.
+fn keep_spelling(table: &mut Table, record: &TableRecord) {
+    for (name, _) in &record.columns {
+        let is_stored = |own: &String| record.columns.iter().any(|(stored, _)| stored == own);
+        if let Some(index) = table.column_index(name).filter(|&index| !is_stored(&table.columns[index].name)) {
+            table.columns[index].name.clone_from(name);
+        }
+    }
+}
+
 /// Transformed coordinates need more digits than the source's type may have.
 fn make_room_for_ordinates(table: &mut Table, index: usize, taken: &mut Vec<usize>) -> Result<()> {
     let column = &mut table.columns[index];
@@ -183,7 +197,7 @@ fn fingerprint(job: &Job, plan: &TablePlan) -> String {
     };
     let key: Vec<String> = source.key_names().map(str::to_owned).collect();
     for (name, list) in [("key", &key), ("drop", &rule.drop), ("required", &rule.required)] {
-        list.iter().for_each(|column| add(name, column.as_bytes()));
+        list.iter().for_each(|column| add(name, column.to_ascii_lowercase().as_bytes()));
     }
     for ((_, column), (_, reprojection)) in source.geometry_columns().zip(&plan.geometries) {
         match (reprojection, &column.crs) {

@@ -106,6 +106,10 @@ fn apply_rule(rule: TableRule, mut table: Table, capture: Option<CaptureMethod>,
     }
     let key_is_declared = table.key != own_key && !table.key.is_empty();
     let mut dropped = find_columns(&table, &rule.drop).at("drop")?;
+    if capture.is_none() && table.key.iter().any(|index| dropped.contains(index)) {
+        // A conversion needs no key.
+        table.key.clear();
+    }
     if let Some(&index) = dropped.iter().find(|index| table.key.contains(index)) {
         let cause = format!("column {:?} is part of the key and cannot be dropped", table.columns[index].name);
         return Err(Error::usage(cause).with_cure("set `key` to other columns"));

@@ -103,8 +103,7 @@ impl Run<'_> {
 /// Whether the stored hashes still describe the target's rows.
 fn continues_ledger(job: &Job, records: &Records, plan: &TablePlan, strategy: Strategy) -> bool {
     // Even a feed's recopy has to say which keys are gone.
-    let has_same_key =
-        |record: &TableRecord| !record.key.is_empty() && plan.selection.source.key_names().eq(&record.key);
+    let has_same_key = |record: &TableRecord| !plan.selection.is_keyless() && plan.target.key_names().eq(&record.key);
     match strategy {
         Strategy::Copy => job.mode == Mode::Feed && records.own(job, &plan.selection).is_some_and(has_same_key),
         _ => records.has_hashes_for(job, plan),
@@ -196,7 +195,7 @@ impl Writer<'_> {
             capture,
             mode: self.job.mode,
             columns: column_types(plan),
-            key: selection.source.key_names().map(str::to_owned).collect(),
+            key: plan.target.key_names().map(str::to_owned).collect(),
             rows: rows_after,
             rejected: rejects.len() as u64,
             census: scanned.census.or(old.map(|old| old.census)).unwrap_or_default(),

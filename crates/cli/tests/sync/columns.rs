@@ -41,6 +41,25 @@ fn types_turn_text_into_values_and_name_what_does_not_fit() {
     program.run("sync p.toml").fails(1, &["line 3", "\"day\"", "swapped"]);
 }
 
+#[test]
+fn headings_in_another_letter_case_are_the_same_columns() {
+    let program = program();
+    let rest = "[[tables]]\nname = 'day'\nkey = ['id']\n[target]\nurl = 'all.csv'\nmode = 'upsert'";
+    program.write("p.toml", format!("name = 'p'\n[source]\nurl = 'day.csv'\n{rest}"));
+    for day in ["ID,Amount\n1,10\n", "id,AMOUNT\n2,20\n"] {
+        program.write("day.csv", day);
+        program.run("sync p.toml").succeeds();
+    }
+    assert_eq!(program.read("all.csv"), "ID,Amount\n1,10\n2,20\n");
+}
+
+#[test]
+fn a_pattern_never_reads_its_own_output() {
+    let program = program();
+    program.write("a.csv", "id\n1\n");
+    program.run("convert *.csv all.csv").fails(2, &["pattern"]);
+}
+
 fn convert_points(program: &Program, text: &str) -> datumsync_testkit::Ran {
     program.write("shift.json", SHIFT);
     program.write("points.csv", text);

@@ -1,18 +1,26 @@
 //! A sorted set of byte strings, one for each synced row, kept in the target's state.
 //!
-//! It is stored in chunks, each under its first entry, so that a window rewrites only the chunks it touches. A chunk
-//! is its count and each entry's end as little-endian 32-bit numbers, then the entries.
+//! It is stored as a sorted base and a log of toggles, each of which adds an entry or removes it. Scattered edits would
+//! touch every page of the base, so a window only appends to the log, until that has grown enough to be folded in.
+//! Both are made of chunks: a count and each entry's end as little-endian 32-bit numbers, then the entries.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
 
 use datumsync_connector::{At, Error, Result, State};
 
-use super::sorter::Sorted;
+use super::sorter::{Sorted, Sorter};
 use crate::flow::TEMPORARY_FILE;
 
-/// A chunk is written at this size, and split when it has doubled.
 const CHUNK_BYTES: usize = 8 << 10;
+
+/// A chunk's item is one of these and its number. The log sorts first, so it is known when the base is read.
+const LOG: u8 = 0;
+const BASE: u8 = 1;
+
+/// The log is held in memory on loading, and may reach an eighth of the base or this many chunks.
+const MAX_LOG_CHUNKS: usize = 1000;
 
 #[derive(Default)]
 pub(crate) struct Ledger {
@@ -25,6 +33,7 @@ pub(crate) struct Ledger {
     len: usize,
     /// The chunk of the last entry asked for. Scans in key order rarely leave it.
     finger: usize,
+    log_chunks: usize,
 }
 
 struct Chunk {
@@ -56,6 +65,10 @@ impl<'a> Entries<'a> {
         &self.bytes[index.checked_sub(1).map_or(0, |before| self.end(before))..self.end(index)]
     }
 
+    fn iter(self) -> impl Iterator<Item = &'a [u8]> {
+        (0..self.ends.len()).map(move |index| self.get(index))
+    }
+
     fn is_sound(self) -> bool {
         let ends = || (0..self.ends.len()).map(|index| self.end(index));
         ends().is_sorted() && ends().next_back() == Some(self.bytes.len())
@@ -70,28 +83,46 @@ impl Ledger {
     /// Takes what it keeps in memory from `memory_left`.
     pub fn load(state: &mut dyn State, section: &str, memory_left: &mut usize) -> Result<Self> {
         let mut ledger = Ledger::default();
-        state.load(section, &mut |(_, bytes)| {
+        let (mut toggles, mut log_chunks) = (BTreeSet::<Vec<u8>>::new(), 0);
+        let mut keep = |chunk: &[u8]| ledger.append(chunk, memory_left);
+        let mut merged = ChunkWriter::new(&mut keep);
+        state.load(section, &mut |(item, bytes)| {
             let entries = Entries::parse(bytes).filter(|entries| entries.is_sound()).ok_or_else(damaged)?;
-            let is_in_memory = bytes.len() <= *memory_left;
-            let start = if is_in_memory {
-                *memory_left -= bytes.len();
-                ledger.memory.extend_from_slice(bytes);
-                (ledger.memory.len() - bytes.len()) as u64
-            } else {
-                ledger.append_to_file(bytes).at(TEMPORARY_FILE)?
-            };
-            let first_entry = entries.get(0).to_vec();
-            ledger.chunks.push(Chunk {
-                first_entry,
-                first_index: ledger.len,
-                is_in_memory,
-                start,
-                length: bytes.len(),
-            });
-            ledger.len += entries.ends.len();
-            Ok(())
+            if item.first() == Some(&LOG) {
+                log_chunks += 1;
+                for entry in entries.iter() {
+                    if !toggles.remove(entry) {
+                        toggles.insert(entry.to_vec());
+                    }
+                }
+                return Ok(());
+            }
+            let last = entries.get(entries.ends.len() - 1);
+            let mut own = Vec::new();
+            while toggles.first().is_some_and(|toggle| toggle.as_slice() <= last) {
+                own.extend(toggles.pop_first());
+            }
+            merged.push_toggled(entries, &own)
         })?;
-        Ok(ledger)
+        toggles.iter().try_for_each(|entry| merged.push(entry))?;
+        merged.finish()?;
+        Ok(Ledger { log_chunks, ..ledger })
+    }
+
+    fn append(&mut self, bytes: &[u8], memory_left: &mut usize) -> Result<()> {
+        let entries = Entries::parse(bytes).ok_or_else(damaged)?;
+        let is_in_memory = bytes.len() <= *memory_left;
+        let start = if is_in_memory {
+            *memory_left -= bytes.len();
+            self.memory.extend_from_slice(bytes);
+            (self.memory.len() - bytes.len()) as u64
+        } else {
+            self.append_to_file(bytes).at(TEMPORARY_FILE)?
+        };
+        let first_entry = entries.get(0).to_vec();
+        self.chunks.push(Chunk { first_entry, first_index: self.len, is_in_memory, start, length: bytes.len() });
+        self.len += entries.ends.len();
+        Ok(())
     }
 
     fn append_to_file(&mut self, bytes: &[u8]) -> std::io::Result<u64> {
@@ -157,46 +188,48 @@ impl Ledger {
     }
 
     /// Stores the ledger without the entries marked in `removed`, and with `added`. Returns whether it changed.
-    pub fn save(&mut self, state: &mut dyn State, section: &str, removed: &Marks, mut added: Sorted) -> Result<bool> {
-        let mut writer = ChunkWriter { state, section, bytes: Vec::new(), ends: Vec::new(), replaced: None };
-        let mut changed = added.current().is_some();
-        for chunk in 0..self.chunks.len() {
-            let next = self.chunks.get(chunk + 1).map(|next| next.first_entry.clone());
-            let indexes = self.indexes(chunk);
-            let gains = added.current().is_some_and(|entry| next.as_deref().is_none_or(|next| entry < next));
-            if !gains && !indexes.clone().any(|index| removed.get(index)) {
-                continue;
-            }
-            changed = true;
-            writer.replaced = Some(self.chunks[chunk].first_entry.clone());
-            let entries = self.entries(chunk)?;
-            for (within, _) in indexes.enumerate().filter(|&(_, index)| !removed.get(index)) {
-                writer.push_from(&mut added, Some(entries.get(within)))?;
-                writer.push(entries.get(within))?;
-            }
-            writer.push_from(&mut added, next.as_deref())?;
-            writer.finish()?;
+    pub fn save(&mut self, state: &mut dyn State, section: &str, removed: &Marks, added: &mut Sorter) -> Result<bool> {
+        let toggles = removed.count() + added.len();
+        if toggles == 0 {
+            return Ok(false);
+        }
+        let new_chunks = (toggles * self.chunks.len()).div_ceil(self.len.max(1)).max(1);
+        let appends = self.log_chunks + new_chunks <= MAX_LOG_CHUNKS.min(self.chunks.len() / 8);
+        let (kind, mut number) = if appends { (LOG, self.log_chunks as u64) } else { (BASE, 0) };
+        if !appends {
+            state.clear(section)?;
+        }
+        let mut store = |chunk: &[u8]| {
+            number += 1;
+            state.save(section, &[&[kind], &number.to_be_bytes()[..]].concat(), chunk)
+        };
+        let (mut writer, mut added) = (ChunkWriter::new(&mut store), added.sorted()?);
+        for index in (0..self.len).filter(|&index| removed.get(index) == appends) {
+            let entry = self.get(index)?.ok_or_else(damaged)?;
+            writer.push_from(&mut added, Some(entry))?;
+            writer.push(entry)?;
         }
         writer.push_from(&mut added, None)?;
-        writer.finish()?;
-        Ok(changed)
+        writer.finish().map(|()| true)
     }
 }
 
 struct ChunkWriter<'a> {
-    state: &'a mut dyn State,
-    section: &'a str,
+    store: &'a mut dyn FnMut(&[u8]) -> Result<()>,
+    ends: Vec<[u8; 4]>,
     bytes: Vec<u8>,
-    ends: Vec<usize>,
-    /// The item of the chunk being rewritten, until a new chunk overwrites it.
-    replaced: Option<Vec<u8>>,
 }
 
-impl ChunkWriter<'_> {
+impl<'a> ChunkWriter<'a> {
+    fn new(store: &'a mut dyn FnMut(&[u8]) -> Result<()>) -> Self {
+        ChunkWriter { store, ends: Vec::new(), bytes: Vec::new() }
+    }
+
+    #[inline]
     fn push(&mut self, entry: &[u8]) -> Result<()> {
         self.bytes.extend_from_slice(entry);
-        self.ends.push(self.bytes.len());
-        if self.bytes.len() >= 2 * CHUNK_BYTES { self.write(self.ends.len().div_ceil(2)) } else { Ok(()) }
+        self.ends.push((self.bytes.len() as u32).to_le_bytes());
+        if self.bytes.len() >= CHUNK_BYTES { self.finish() } else { Ok(()) }
     }
 
     fn push_from(&mut self, added: &mut Sorted, before: Option<&[u8]>) -> Result<()> {
@@ -207,23 +240,27 @@ impl ChunkWriter<'_> {
         Ok(())
     }
 
-    fn write(&mut self, count: usize) -> Result<()> {
-        let (first, length) = (&self.bytes[..self.ends[0]], self.ends[count - 1]);
-        let numbers = [count].into_iter().chain(self.ends.drain(..count));
-        let mut chunk: Vec<u8> = numbers.flat_map(|number| (number as u32).to_le_bytes()).collect();
-        chunk.extend_from_slice(&self.bytes[..length]);
-        self.state.save(self.section, first, &chunk)?;
-        self.replaced.take_if(|item| item == first);
-        self.bytes.drain(..length);
-        self.ends.iter_mut().for_each(|end| *end -= length);
+    /// `toggles` are sorted, and none sorts after the last entry.
+    fn push_toggled(&mut self, entries: Entries, toggles: &[Vec<u8>]) -> Result<()> {
+        let mut toggles = toggles.iter().map(Vec::as_slice).peekable();
+        for entry in entries.iter() {
+            while let Some(added) = toggles.next_if(|&toggle| toggle < entry) {
+                self.push(added)?;
+            }
+            if toggles.next_if_eq(&entry).is_none() {
+                self.push(entry)?;
+            }
+        }
         Ok(())
     }
 
     fn finish(&mut self) -> Result<()> {
         if !self.ends.is_empty() {
-            self.write(self.ends.len())?;
+            (self.store)(&[&(self.ends.len() as u32).to_le_bytes(), self.ends.as_flattened(), &self.bytes].concat())?;
         }
-        self.replaced.take().map_or(Ok(()), |item| self.state.remove(self.section, &item))
+        self.ends.clear();
+        self.bytes.clear();
+        Ok(())
     }
 }
 
@@ -233,6 +270,10 @@ pub(crate) struct Marks(Vec<u64>);
 impl Marks {
     pub fn new(len: usize) -> Self {
         Marks(vec![0; len.div_ceil(64)])
+    }
+
+    fn count(&self) -> usize {
+        self.0.iter().map(|word| word.count_ones() as usize).sum()
     }
 
     #[inline]
@@ -253,7 +294,6 @@ mod tests {
     use datumsync_connector::ItemSink;
 
     use super::*;
-    use crate::diff::Sorter;
 
     #[derive(Default)]
     struct OneSection(BTreeMap<Vec<u8>, Vec<u8>>);
@@ -283,12 +323,13 @@ mod tests {
     fn behaves_as_a_sorted_set_through_random_windows_in_memory_and_on_disk() {
         let mut random = fastrand::Rng::with_seed(3);
         let (mut state, mut model) = (OneSection::default(), BTreeSet::<Vec<u8>>::new());
+        let mut windows_logged = 0;
         for round in 0..60 {
             let mut ledger = Ledger::load(&mut state, "", &mut [0, 20_000, usize::MAX][round % 3]).unwrap();
             let expected: Vec<Vec<u8>> = model.iter().cloned().collect();
             assert_eq!(ledger.len(), expected.len());
             let mut removed = Marks::new(ledger.len());
-            let removal_chance = [0.0, 0.001, 0.3, 0.0, 1.0][round % 5];
+            let removal_chance = [0.0, 0.001, 0.3, 0.0, 0.002, 0.001, 0.0, 0.001, 0.0, 0.001, 1.0][round % 11];
             for (index, entry) in expected.iter().enumerate() {
                 assert_eq!(ledger.lower_bound(&entry[..8]).unwrap(), index);
                 assert_eq!(ledger.get(index).unwrap(), Some(entry.as_slice()));
@@ -298,13 +339,15 @@ mod tests {
                 }
             }
             let mut added = Sorter::default();
-            for _ in 0..[2000, 1, 0, 40][round % 4] {
+            for _ in 0..[20_000, 1, 0, 40, 300, 3, 7][round % 7] {
                 let entry = random.u64(..).to_be_bytes().repeat(random.usize(1..6));
                 added.push(&entry).unwrap();
                 model.insert(entry);
             }
-            let changed = ledger.save(&mut state, "", &removed, added.sorted().unwrap()).unwrap();
+            let changed = ledger.save(&mut state, "", &removed, &mut added).unwrap();
             assert_eq!(changed, !model.iter().eq(&expected));
+            windows_logged += usize::from(ledger.log_chunks > 1);
         }
+        assert!(windows_logged > 10);
     }
 }

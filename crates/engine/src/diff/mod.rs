@@ -212,7 +212,7 @@ impl Differ {
 
     /// Returns whether the ledger changed.
     pub fn save(mut self, state: &mut dyn State, section: &str) -> Result<bool> {
-        self.ledger.save(state, section, &self.removed, self.added.sorted()?)
+        self.ledger.save(state, section, &self.removed, &mut self.added)
     }
 }
 

@@ -17,16 +17,22 @@ pub(crate) struct Sorter {
     /// Each entry's first eight bytes, which settle most comparisons, its start and its length.
     entries: Vec<(u64, u32, u32)>,
     runs: Vec<File>,
+    len: usize,
 }
 
 impl Default for Sorter {
     fn default() -> Self {
-        Sorter { memory_bytes: MEMORY_BYTES, bytes: Vec::new(), entries: Vec::new(), runs: Vec::new() }
+        Sorter { memory_bytes: MEMORY_BYTES, bytes: Vec::new(), entries: Vec::new(), runs: Vec::new(), len: 0 }
     }
 }
 
 impl Sorter {
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
     pub fn push(&mut self, entry: &[u8]) -> Result<()> {
+        self.len += 1;
         let mut head = [0; 8];
         let length = entry.len().min(8);
         head[..length].copy_from_slice(&entry[..length]);
