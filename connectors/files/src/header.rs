@@ -33,6 +33,31 @@ fn is_number(cell: &str) -> bool {
     cell.contains(|letter: char| letter.is_ascii_digit()) && cell.trim().replace(',', ".").parse::<f64>().is_ok()
 }
 
+/// A number, a date or a time.
+fn is_value(cell: &str) -> bool {
+    let is_in_date = |letter: char| letter.is_ascii_digit() || "-/.: 年月日".contains(letter);
+    is_number(cell) || (cell.trim().starts_with(|letter: char| letter.is_ascii_digit()) && cell.chars().all(is_in_date))
+}
+
+/// Whether a row is a title as wide as the table, such as `Orders,,Date:,2024-01-01`, with a row of names below it.
+fn is_wide_title(rows: &[Vec<String>], index: usize) -> bool {
+    const COLONS: [char; 2] = [':', '：'];
+    let row = &rows[index][..width(&rows[index])];
+    let is_label = |cell: &str| cell.trim_end().ends_with(COLONS);
+    let signs = [
+        row.iter().skip_while(|cell| is_blank(cell)).any(|cell| is_blank(cell)),
+        row.iter().any(|cell| is_value(cell)),
+        row.iter().any(|cell| cell.contains(COLONS)) && !row.iter().all(|cell| is_blank(cell) || is_label(cell)),
+    ];
+    let is_names =
+        |below: &Vec<String>| filled(below) >= row.len() - margin(row) && !below.iter().any(|cell| is_value(cell));
+    signs.iter().filter(|&&sign| sign).count() >= 2 && rows[index + 1..].iter().take(3).any(is_names)
+}
+
+fn margin(row: &[String]) -> usize {
+    row.iter().take_while(|cell| is_blank(cell)).count()
+}
+
 /// The most frequent of some counts, or the largest of those that tie.
 pub(crate) fn most_frequent(counts: impl Iterator<Item = usize>) -> usize {
     let mut frequencies = BTreeMap::new();
@@ -54,12 +79,19 @@ pub fn find(rows: &[Vec<String>]) -> Result<usize> {
         let lacks_only_first = margin + filled(row) + 1 == width(row) && is_blank(&row[margin]);
         width(row) >= usual.max(1) && (filled(row) * 2 > width(row) - margin || lacks_only_first)
     };
-    let mut header = rows.iter().position(spans).unwrap_or(first);
+    let mut header = (0..rows.len()).find(|&index| spans(&rows[index]) && !is_wide_title(rows, index)).unwrap_or(first);
     // What was found may be data, under a header that names too few columns.
     let found = &rows[header];
+    // A comma with a space after it, as in `Smith, J`, may be part of a single column's text.
+    let is_prose = |row: &Vec<String>| !has_number(row) && row.iter().skip(1).all(|cell| cell.starts_with(' '));
     let is_header = |(index, row): &(usize, &Vec<String>)| match filled(row) {
         0 => false,
-        1 => found.iter().all(|cell| is_blank(cell) || is_number(cell)),
+        _ if is_wide_title(rows, *index) => false,
+        1 => {
+            found.iter().all(|cell| is_blank(cell) || is_number(cell))
+                || found.get(margin).is_some_and(|cell| is_value(cell))
+                || (row.len() == 1 && found.len() > 1 && rows[header..].iter().all(is_prose))
+        }
         names => has_number(found) || (*index == first && index + 1 == header && names + 1 >= filled(found)),
     };
     let above = rows[..header].iter().enumerate().rev().filter(|(_, row)| !has_number(row)).find(is_header);
@@ -87,6 +119,32 @@ pub fn names(header: &[String], count: usize) -> Result<Vec<String>> {
         name
     };
     Ok((0..count).map(name).collect())
+}
+
+/// Whether two of these headings are usual names of an east and a north coordinate, such as `X(m)` and `Y(m)`.
+pub fn names_coordinates<'a>(headings: impl Iterator<Item = &'a str>) -> bool {
+    const LONGEST: usize = 24;
+    const AXES: [[&[&str]; 2]; 4] = [
+        [&["x"], &["y"]],
+        [&["e", "east", "easting", "东坐标", "横坐标"], &["n", "north", "northing", "北坐标", "纵坐标"]],
+        [&["lon", "lng", "long", "longitude"], &["lat", "latitude"]],
+        [&["经度", "东经"], &["纬度", "北纬"]],
+    ];
+    let headings: Vec<String> =
+        headings.filter(|heading| heading.chars().count() <= LONGEST).map(str::to_lowercase).collect();
+    let says = |heading: &str, names: &[&str]| {
+        heading.split(|letter: char| !letter.is_ascii_alphabetic()).any(|word| names.contains(&word))
+            || names.iter().any(|name| !name.is_ascii() && heading.contains(name))
+    };
+    let has = |own, other| headings.iter().any(|heading| says(heading, own) && !says(heading, other));
+    AXES.iter().any(|&[east, north]| has(east, north) && has(north, east))
+}
+
+/// For a sheet that would keep its old coordinates beside sheets that are transformed.
+pub fn untransformed_sheet(name: &str) -> Error {
+    Error::data(format!("sheet {name:?} seems to hold coordinates, and would not be transformed")).with_cure(
+        "convert it too, with the same headings as the others or its own `coordinates` under [[tables]], or remove it",
+    )
 }
 
 /// Whether a column holds WKT: most of its cells do, or they are all blank and its name says so.

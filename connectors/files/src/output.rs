@@ -32,8 +32,35 @@ impl Output {
     pub fn stream(&self) -> Result<Box<dyn Write + Send>> {
         Ok(match self {
             Output::Path(path) => Box::new(EagerFile { file: File::create(path)?, unflushed: 0, flushing: None }),
-            Output::Stdout => Box::new(io::stdout()),
+            Output::Stdout => Box::new(Pipe { is_closed: false }),
         })
+    }
+}
+
+/// Standard output. A reader such as `head` may leave when it has seen enough, and the rest is dropped.
+struct Pipe {
+    is_closed: bool,
+}
+
+impl Pipe {
+    fn send(&mut self, action: impl FnOnce(&mut io::Stdout) -> io::Result<()>) -> io::Result<()> {
+        if !self.is_closed {
+            match action(&mut io::stdout()) {
+                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => self.is_closed = true,
+                result => return result,
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Write for Pipe {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.send(|out| out.write_all(bytes)).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.send(Write::flush)
     }
 }
 

@@ -1,6 +1,8 @@
 //! Finds the cells that change, by comparing the rows that arrive with those of the original sheet.
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::BufReader;
 use std::path::Path;
 
 use calamine::{Data, Xlsx};
@@ -38,9 +40,10 @@ pub struct SheetEditor {
     edits: Edits,
 }
 
-/// The header's row, the name that the reader gives each place, and the first place that no cell uses.
-fn locate(path: &Path, sheet: &str) -> Result<(u64, Vec<String>, usize)> {
-    let mut book: Xlsx<_> = calamine::open_workbook(path).map_err(unreadable)?;
+pub type Book = Xlsx<BufReader<File>>;
+
+/// A sheet's first rows by their numbers, and the first place that no cell uses.
+pub fn sample(book: &mut Book, sheet: &str) -> Result<(BTreeMap<u32, Vec<String>>, usize)> {
     let mut cells = book.worksheet_cells_reader(sheet).map_err(unreadable)?;
     let (mut sample, mut width) = (BTreeMap::<u32, Vec<String>>::new(), 0);
     while let Some(cell) = cells.next_cell().map_err(unreadable)? {
@@ -55,6 +58,12 @@ fn locate(path: &Path, sheet: &str) -> Result<(u64, Vec<String>, usize)> {
             texts[column as usize] = text;
         }
     }
+    Ok((sample, width))
+}
+
+/// The header's row, the name that the reader gives each place, and the first place that no cell uses.
+fn locate(path: &Path, sheet: &str) -> Result<(u64, Vec<String>, usize)> {
+    let (sample, width) = sample(&mut calamine::open_workbook(path).map_err(unreadable)?, sheet)?;
     let (numbers, rows): (Vec<u32>, Vec<_>) = sample.into_iter().unzip();
     let index = header::find(&rows)?;
     Ok((u64::from(numbers[index]) + 1, header::names(&rows[index], width)?, width))
@@ -125,6 +134,14 @@ impl SheetEditor {
             }
         }
         Ok(faults)
+    }
+
+    /// The headings of the original's columns in which a cell has changed so far.
+    pub fn changed_headings(&self) -> impl Iterator<Item = String> {
+        let columns = self.columns.iter().zip(&self.table.columns);
+        columns
+            .filter(|((place, own), _)| own.is_some() && self.edits.values().any(|row| row.contains_key(place)))
+            .map(|(_, column)| column.name.clone())
     }
 
     /// A row that was rejected or filtered out is emptied, since it would keep its old coordinates.

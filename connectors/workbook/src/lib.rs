@@ -5,6 +5,7 @@
 
 mod edits;
 mod package;
+mod passed;
 mod sheet;
 mod source;
 mod xml;
@@ -73,7 +74,14 @@ impl Format for KeptWorkbook {
         // The engine withholds a table's metadata when the parameters are secret.
         let is_secret = table.native.as_ref().is_some_and(|native| native.metadata.is_null());
         let (original, editor) = (origin(table)?.path, SheetEditor::open(table)?);
-        Ok(Box::new(Patcher { original, output: output.clone(), is_secret, editor, done: Vec::new() }))
+        Ok(Box::new(Patcher {
+            original,
+            output: output.clone(),
+            is_secret,
+            editor,
+            done: Vec::new(),
+            changed: Vec::new(),
+        }))
     }
 }
 
@@ -83,6 +91,8 @@ struct Patcher {
     is_secret: bool,
     editor: SheetEditor,
     done: Vec<(String, Edits)>,
+    /// The headings of the columns that have changed.
+    changed: Vec<String>,
 }
 
 impl Writer for Patcher {
@@ -91,12 +101,15 @@ impl Writer for Patcher {
     }
 
     fn next_table(&mut self, table: &Table) -> Result<()> {
+        self.changed.extend(self.editor.changed_headings());
         self.done.push(std::mem::replace(&mut self.editor, SheetEditor::open(table)?).finish());
         Ok(())
     }
 
     fn finish(mut self: Box<Self>) -> Result<()> {
+        self.changed.extend(self.editor.changed_headings());
         self.done.push(self.editor.finish());
+        passed::refuse_coordinates(&self.original, &self.done, &self.changed)?;
         package::copy(&self.original, &self.output, self.done, self.is_secret)
     }
 }

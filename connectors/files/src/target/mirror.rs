@@ -157,15 +157,26 @@ impl Mirror {
         Ok(index)
     }
 
-    /// Keeps the latest hand-edited version of a file that is about to be replaced.
+    /// The parts of a file that someone else has changed, and a folder that holds no earlier copy of them.
+    fn edits_to_keep(&self, file: &str) -> Option<(Vec<PathBuf>, PathBuf)> {
+        let Site { root, format, .. } = &self.site;
+        self.catalog.written.get(file).filter(|signature| !signature.holds(root, false))?;
+        let parts = Some(files_in(format.parts(&root.join(file)))).filter(|parts| !parts.is_empty())?;
+        let first = root.join(super::STATE_FOLDER).join("edited");
+        let mut folders =
+            std::iter::once(first.clone()).chain((2..u32::MAX).map(|number| first.join(number.to_string())));
+        let is_taken = |folder: &PathBuf| {
+            folder.join(file).exists() || parts.iter().any(|part| folder.join(within(root, part)).exists())
+        };
+        let folder = folders.find(|folder| !is_taken(folder))?;
+        Some((parts, folder))
+    }
+
+    /// Keeps the hand-edited version of a file that is about to be replaced.
     fn keep_edits(&self, file: &str) -> Result<()> {
-        let root = &self.site.root;
-        if self.catalog.written.get(file).is_none_or(|signature| signature.holds(root, false)) {
-            return Ok(());
-        }
-        for part in files_in(self.site.format.parts(&root.join(file))) {
-            let copy = root.join(super::STATE_FOLDER).join("edited").join(within(root, &part));
-            let _ = fs::remove_file(&copy);
+        let Some((parts, folder)) = self.edits_to_keep(file) else { return Ok(()) };
+        for part in parts {
+            let copy = folder.join(within(&self.site.root, &part));
             copy.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::copy(&part, &copy)).at(copy.display())?;
         }
         Ok(())
@@ -238,7 +249,16 @@ impl Target for Mirror {
     }
 
     fn limitations(&mut self, table: &Table) -> Result<Vec<Limitation>> {
-        self.site.format.limitations(&visible_table(table), &self.site.options)
+        let mut limitations = self.site.format.limitations(&visible_table(table), &self.site.options)?;
+        let file = self.file_of(&table.name);
+        limitations.extend(self.edits_to_keep(&file).map(|(_, folder)| Limitation {
+            text: format!(
+                "{file} is not the file that the last sync wrote, so it is replaced; what it holds now is kept in {}",
+                folder.join(&file).display()
+            ),
+            loses_data: false,
+        }));
+        Ok(limitations)
     }
 
     /// A file that is not the one we wrote counts as empty, so that the next sync puts it right.

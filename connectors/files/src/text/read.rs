@@ -98,10 +98,29 @@ fn detect(path: &Path) -> Result<&'static Encoding> {
         valid += piece.valid().bytes().filter(|byte| !byte.is_ascii()).count();
         invalid += piece.invalid().len();
     }
+    if str::from_utf8(&evidence).is_ok_and(is_gbk_by_accident) {
+        return Err(Error::data("its bytes are valid both as UTF-8 and as GBK, and make no sense as UTF-8")
+            .with_cure(ENCODING_CURE));
+    }
     if valid >= 4 * invalid {
         return Ok(UTF_8);
     }
     guess_older(&evidence, valid + invalid)
+}
+
+/// Some everyday Chinese characters in GBK are also two-byte UTF-8, where they make words of mixed alphabets.
+fn is_gbk_by_accident(text: &str) -> bool {
+    // Where Latin letters, phonetic signs, Greek, Cyrillic, Armenian, Hebrew, Arabic and Syriac start.
+    const ALPHABETS: [char; 8] =
+        ['\u{c0}', '\u{250}', '\u{370}', '\u{400}', '\u{530}', '\u{590}', '\u{600}', '\u{700}'];
+    let is_in_gb2312 = |letter: char| matches!(letter.encode_utf8(&mut [0; 4]).as_bytes(), [_] | [_, 0xa1..=0xbf]);
+    let is_nonsense = |word: &str| {
+        let letters = word.chars().filter(|letter| !matches!(letter, ..'\u{c0}' | '×' | '÷' | '\u{2b0}'..'\u{370}'));
+        let mut alphabets = letters.map(|letter| ALPHABETS.partition_point(|&start| start <= letter));
+        let starts_with_hebrew_accent = word.starts_with(|letter: char| matches!(letter, '\u{590}'..'\u{5d0}'));
+        starts_with_hebrew_accent || alphabets.next().is_some_and(|first| alphabets.any(|other| other != first))
+    };
+    text.chars().all(is_in_gb2312) && text.split(|letter: char| letter.is_ascii()).any(is_nonsense)
 }
 
 /// `high` is the number of bytes that are not ASCII.

@@ -181,3 +181,34 @@ sqlite3.connect("in.sqlite").executescript('''CREATE TABLE a (t TEXT, r REAL, b 
     assert_eq!(listing(&program, "out"), ["%2E.%2Fb.csv", "a.csv"]);
     assert_eq!(program.read("out/a.csv"), "t,r,b\n\"\",0.1,00ff\n,1e+300,\n");
 }
+
+#[test]
+fn gbk_that_is_valid_utf8_by_accident_is_not_garbled() {
+    let program = program();
+    program.write("in.csv", b"id,name\n2,\xd6\xa3\xce\xb0\n");
+    program.run("convert in.csv out.json").fails(1, &["--encoding"]);
+    assert_eq!(records(&program, "in.csv --encoding gbk")[0]["name"], "郑伟");
+    for word in ["café", "gâté°", "λ²", "да", "שם"] {
+        program.write("in.csv", format!("id,name\n2,{word}\n"));
+        assert_eq!(records(&program, "in.csv")[0]["name"], word);
+    }
+}
+
+#[test]
+fn neither_a_wide_title_nor_a_record_becomes_the_header() {
+    let program = program();
+    program.write("in.csv", "Orders,,Date:,2024-01-01\nid,a,b,c\n1,d,e,f\n");
+    assert_eq!(records(&program, "in.csv"), json!([{"id": "1", "a": "d", "b": "e", "c": "f"}]));
+    program.write("in.csv", "name\nSmith, J\nDoe, K\n");
+    program.run("convert in.csv out.json").fails(1, &["line 2", "2 cells"]);
+    program.write("in.csv", "id,,,\n1,a,b,c\n2,d,e,f\n");
+    assert_eq!(records(&program, "in.csv")[0], json!({"id": "1", "column_2": "a", "column_3": "b", "column_4": "c"}));
+}
+
+#[test]
+fn a_reader_that_leaves_early_is_no_error() {
+    let program = program();
+    program.write("in.csv", "id,v\n".to_owned() + &"1,abcdefgh\n".repeat(50_000));
+    let script = "set -o pipefail; $DATUMSYNC convert in.csv - --target-format csv | head -1";
+    assert_eq!(program.shell(script).succeeds(), "id,v\n");
+}

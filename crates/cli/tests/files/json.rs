@@ -95,3 +95,14 @@ assert file.GetLayer().GetSpatialRef().GetAuthorityCode(None) == "4490"
 "#,
     );
 }
+
+#[test]
+fn a_property_that_holds_wkt_does_not_take_the_place_of_the_geometry() {
+    let program = program();
+    let feature = serde_json::json!({"type": "Feature", "properties": {"n": 1, "label": "POINT (1 2)"},
+        "geometry": {"type": "LineString", "coordinates": [[0.5, 0.5], [1.5, 1.5]]}});
+    let [properties, geometry] = [&feature["properties"], &feature["geometry"]];
+    let text = format!(r#"{{"type":"Feature","properties":{properties},"geometry":{geometry}}}"#);
+    program.write("in.geojson", format!(r#"{{"type":"FeatureCollection","features":[{text}]}}"#));
+    assert_eq!(program.run("convert in.geojson - --target-format geojson").json(0)["features"][0], feature);
+}

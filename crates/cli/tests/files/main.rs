@@ -9,6 +9,8 @@ mod geometry;
 mod json;
 mod parquet;
 mod syncing;
+mod unmoved;
+mod walk_through;
 mod web;
 
 use datumsync_testkit::{Program, python};

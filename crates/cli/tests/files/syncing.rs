@@ -174,3 +174,28 @@ fn state_from_a_newer_version_is_refused() {
     py(&program, "import sqlite3\nsqlite3.connect('.datumsync/out.csv.state').execute('PRAGMA user_version = 2')");
     program.run("sync p.toml").fails(1, &["newer datumsync"]);
 }
+
+#[test]
+fn every_replaced_version_is_kept_and_named() {
+    let program = program();
+    pipeline(&program, "'in.csv'", KEYED, "'out.csv'\nmode = 'upsert'");
+    program.write("in.csv", "id,v\n1,a\n");
+    sync(&program);
+    let versions =
+        [(".datumsync/edited/out.csv", "id,v\n0,history\n"), (".datumsync/edited/2/out.csv", "id,v\n1,mine\n")];
+    for (copy, text) in versions {
+        program.write("out.csv", text);
+        let printed = program.shell("$DATUMSYNC sync p.toml 2>&1").succeeds();
+        assert!(printed.contains(copy), "{printed}");
+    }
+    versions.iter().for_each(|(copy, text)| assert_eq!(program.read(copy), *text));
+}
+
+#[test]
+fn a_last_line_without_its_end_gets_a_note() {
+    let program = program();
+    program.write("in.csv", "id,v\n1,150.00\n2,20");
+    pipeline(&program, "'in.csv'", "", "'out.csv'");
+    let printed = program.shell("$DATUMSYNC sync p.toml 2>&1").succeeds();
+    assert!(printed.contains("no line end"), "{printed}");
+}

@@ -1,6 +1,6 @@
 use datumsync_testkit::Program;
 
-use crate::{SHIFT, gdal, program};
+use crate::{SHIFT, gdal, pipeline, program};
 
 const FLAGS: &str = "--from EPSG:2435 --east Y --north X";
 
@@ -75,4 +75,31 @@ assert not any(b'2520000' in archive.read(name) for name in archive.namelist())
 same(openpyxl.load_workbook('b.xlsx').worksheets[0]['A1'].value, '=界址点!C3')
 "#,
     );
+}
+
+#[test]
+fn a_sheet_whose_coordinates_would_stay_behind_stops_the_workbook() {
+    let program = program();
+    gdal(
+        &program,
+        r#"
+import openpyxl
+os.mkdir('in')
+for path, headings in [('in/a.xlsx', ['X(m)', 'Y(m)']), ('b.xlsx', ['x ', ' y'])]:
+    book = openpyxl.Workbook(); book.active.title = 'A'
+    for sheet, names in [(book.active, ['X', 'Y']), (book.create_sheet('B'), headings)]:
+        sheet.append(['n'] + names); sheet.append(['a', 2520000.5, 400000.5])
+    book.save(path)
+"#,
+    );
+    for source in ["in/a.xlsx", "b.xlsx --table A"] {
+        program.run(&format!("convert {source} o.xlsx {SHIFT} {FLAGS}")).fails(1, &["sheet \"B\""]);
+    }
+    let rule = "[[files]]\nmatch = '*.xlsx'\nfrom = 'EPSG:2435'\ncoordinates = [{ east = 'Y', north = 'X' }]";
+    pipeline(&program, "in", "out", rule);
+    for command in [format!("convert in out {SHIFT} {FLAGS}"), "sync p.toml".to_owned()] {
+        let printed = program.run(&command).exits(4);
+        assert!(printed.contains("sheet \"B\""), "{printed}");
+    }
+    assert!(!program.path("o.xlsx").exists() && !program.path("out/a.xlsx").exists());
 }

@@ -9,6 +9,7 @@ use datumsync_connector::{At, Error, Kind, Result, Table};
 use datumsync_engine::{
     Control, Coordinates, Engine, Event, FileReport, FileResult, HashKey, IfExists, Job, TableRule, Transform,
 };
+use datumsync_files::header;
 
 use super::inventory::{Content, Entry};
 use super::manifest::Manifest;
@@ -203,6 +204,7 @@ impl Worker<'_> {
             tables => tables?,
         };
         let (excluded, mut rules, mut is_spatial) = (pipeline.bare_job()?.exclude, Vec::new(), false);
+        let mut unmoved = None;
         for table in tables.iter().filter(|table| !excluded.is_match(&table.name)) {
             let listed = pipeline.tables.iter().find(|rule| rule.name.eq_ignore_ascii_case(&table.name));
             let Some(mut rule) = listed.or(pipeline.tables.is_empty().then_some(&default)).cloned() else { continue };
@@ -215,8 +217,16 @@ impl Worker<'_> {
             if listed.is_none() {
                 [&mut rule.drop, &mut rule.required].into_iter().for_each(|names| names.retain(has));
             }
-            is_spatial |= !rule.coordinates.is_empty() || table.geometry_columns().next().is_some();
+            let moves = !rule.coordinates.is_empty() || table.geometry_columns().next().is_some();
+            if !moves && listed.is_none() && header::names_coordinates(table.columns.iter().map(|column| &*column.name))
+            {
+                unmoved.get_or_insert(&table.name);
+            }
+            is_spatial |= moves;
             rules.push(TableRule { name: table.name.clone(), ..rule });
+        }
+        if let Some(sheet) = unmoved.filter(|_| is_spatial && entry.is_tabular() && self.transform.is_some()) {
+            return Err(header::untransformed_sheet(sheet));
         }
         let has_pairs = rules.iter().any(|rule| !rule.coordinates.is_empty());
         let Some(first) = rules.first_mut() else {

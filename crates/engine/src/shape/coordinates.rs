@@ -34,6 +34,7 @@ impl CoordinatePair {
             value if is_blank(value) => Err((axis, "is empty")),
             Value::Int(value) => Ok(Ordinate { value: value as f64, spelling: None }),
             Value::Real(value) => Ok(Ordinate { value, spelling: None }),
+            Value::Text([b'#', ..]) => Err((axis, "is a formula that failed or was never calculated")),
             Value::Text(text) => Number::parse(&String::from_utf8_lossy(text), is_in_degrees)
                 .map(|number| Ordinate { value: number.value(), spelling: Some((number.decimals(), number.mark)) })
                 .map_err(|why| (axis, why)),

@@ -25,6 +25,7 @@ pub struct CsvReader {
     table: Table,
     /// The header's line.
     header: u64,
+    lacks_last_line_end: bool,
     /// The fewest cells that make a whole row.
     least_cells: usize,
     geometries: Vec<Option<WktSurvey>>,
@@ -118,6 +119,7 @@ impl CsvReader {
             dialect,
             table: Table { name: table_name(path), ..Table::default() },
             header: sample.lines[header],
+            lacks_last_line_end,
             least_cells: count,
             geometries: (0..count).map(|index| holds_wkt(index).then(WktSurvey::default)).collect(),
             file,
@@ -239,6 +241,7 @@ impl Reader for CsvReader {
 
     fn notes(&mut self) -> Result<Vec<String>> {
         let header = (self.header > 1).then(|| format!("line {} is read as the header", self.header));
-        Ok(self.file.note().into_iter().chain(header).collect())
+        let cut = "its last line has no line end; if the file was cut short, its last value is too";
+        Ok(self.file.note().into_iter().chain(header).chain(self.lacks_last_line_end.then(|| cut.to_owned())).collect())
     }
 }

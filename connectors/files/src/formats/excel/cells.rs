@@ -15,6 +15,9 @@ const MAX_EXPANSION: u128 = 200;
 const SMALL_BYTES: u128 = 256 << 20;
 const MAX_BYTES: u128 = 8 << 30;
 
+/// Stands for a formula that was saved without its value, which must not pass for a blank cell.
+const NOT_CALCULATED: &str = "#NOT-CALCULATED";
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Sort {
     Integer,
@@ -178,8 +181,17 @@ impl Workbook {
         match self {
             Workbook::Xlsx(book) => {
                 let mut reader = book.worksheet_cells_reader(sheet).map_err(unreadable)?;
-                let cells = std::iter::from_fn(|| reader.next_cell().map_err(unreadable).transpose());
-                gather(cells.map(|cell| cell.map(|cell| (cell.get_position(), cell.get_value().clone().into()))), visit)
+                let cells =
+                    std::iter::from_fn(|| reader.next_cell_with_formula_metadata().map_err(unreadable).transpose());
+                let cells = cells.map(|cell| {
+                    cell.map(|cell| match cell.value {
+                        DataRef::Empty if cell.formula.is_some() => {
+                            (cell.pos, Cell::Text(Sort::Text, NOT_CALCULATED.into()))
+                        }
+                        value => (cell.pos, value.into()),
+                    })
+                });
+                gather(cells, visit)
             }
             Workbook::Xls(book) => {
                 let range = book.worksheet_range(sheet).map_err(unreadable)?;

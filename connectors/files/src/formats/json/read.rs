@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use datumsync_connector::{At, Batch, Crs, Error, Result, Sink, Table};
+use datumsync_connector::{At, Batch, ColumnType, Crs, Error, Result, Sink, Table};
 
 use super::document::{Layout, Members};
 use super::survey::{Reading, Tally};
@@ -49,6 +49,12 @@ impl Slots {
         index
     }
 
+    /// Moves a slot to an earlier place.
+    fn advance(&mut self, slot: usize, place: usize) {
+        self.names[place..=slot].rotate_right(1);
+        self.indexes = self.names.iter().cloned().zip(0..).collect();
+    }
+
     /// Visits a record's values by their slots. A feature's `bbox` is left out: it would go stale.
     fn each<'a>(
         &mut self,
@@ -91,8 +97,18 @@ impl JsonReader {
         if format == Json::Features && !has_features && records > 0 {
             return Err(Error::data("it holds no GeoJSON features").with_cure("save it as a FeatureCollection"));
         }
-        let geometry = has_features.then(|| slots.find("geometry", true, &mut 0));
+        let mut geometry = has_features.then(|| slots.find("geometry", true, &mut 0));
         tallies.resize_with(slots.names.len(), Tally::default);
+        // Writers take the first geometry column for the feature's own, so no property may come before it.
+        let is_geometry =
+            |tally: &Tally| matches!(tally.column("", options.keeps_wkt_text).0.kind, ColumnType::Geometry(_));
+        if let Some(own) = &mut geometry
+            && let Some(first) = tallies[..*own].iter().position(is_geometry)
+        {
+            slots.advance(*own, first);
+            tallies[first..=*own].rotate_right(1);
+            *own = first;
+        }
 
         let content = match &layout {
             Layout::Sequence if format == Json::Lines => Json::Lines,
