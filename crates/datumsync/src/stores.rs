@@ -191,7 +191,9 @@ pub(crate) fn open_source_for(pipeline: &Pipeline, purpose: Purpose) -> Result<B
             Box::new(Sheets::new(Box::new(FileSource::open(path, format, options)?), path, names))
         }
         (_, Some(format)) if !is_for_gdal(format, path, settings.encoding.as_deref()) => {
-            let source = FileSource::open(path, format, options)?;
+            let rules = pipeline.tables.iter().chain([&pipeline.default_rule]);
+            let names = rules.flat_map(|rule| &rule.coordinates).flat_map(|pair| [&pair.east, &pair.north]).cloned();
+            let source = FileSource::open(path, format, options)?.with_coordinates(names.collect());
             if let Address::Path(target) = &pipeline.target.url {
                 let in_folder = target.join("table").with_extension(path.extension().unwrap_or_default());
                 source.refuse_target(if names_a_dataset(target) { target } else { &in_folder })?;

@@ -97,6 +97,7 @@ impl Run<'_> {
                 coordinates.push(CoordinatePair { columns, reprojection });
             }
         }
+        CoordinatePair::refuse_twins(&coordinates, rows)?;
         for (index, reprojection) in &geometries {
             let ColumnType::Geometry(column) = &mut target.columns[*index].kind else { continue };
             column.crs = match reprojection {
@@ -149,7 +150,7 @@ impl Run<'_> {
                 "name the columns in `coordinates` (--east, --north), or leave the transformation out for a plain copy",
             ));
         }
-        if self.job.tables.is_empty() {
+        if self.job.tables.is_empty() || self.source.source.tables()?.len() == 1 {
             plan.notes.extend(self.source.source.left_behind()?);
         }
         Ok(())

@@ -34,6 +34,7 @@ pub struct FileSource {
     origin: Origin,
     format: &'static dyn Format,
     options: Options,
+    coordinates: Vec<String>,
     /// The files as the last `begin` found them.
     stamp: Stamp,
     snapshot: Option<Union>,
@@ -48,7 +49,13 @@ impl FileSource {
             path.metadata().at(path.display())?;
             Origin::File(path.to_owned())
         };
-        Ok(FileSource { origin, format, options, stamp: Stamp::default(), snapshot: None })
+        Ok(FileSource { origin, format, options, coordinates: Vec::new(), stamp: Stamp::default(), snapshot: None })
+    }
+
+    /// Names the columns that are transformed. If one file of a pattern has such a column, all must.
+    #[must_use]
+    pub fn with_coordinates(self, coordinates: Vec<String>) -> FileSource {
+        FileSource { coordinates, ..self }
     }
 
     /// Refuses a target that a pattern would read back on the next run, and so transform twice. For a folder,
@@ -102,7 +109,7 @@ impl FileSource {
     }
 
     fn open_all(&self, datasets: &[PathBuf]) -> Result<Union> {
-        let mut union = Union::default();
+        let mut union = Union::new(self.coordinates.clone());
         let name = match &self.origin {
             Origin::Pattern(pattern) if datasets.is_empty() => {
                 return Err(Error::data("no file matches it").with_cure("check the path").at(pattern.path().display()));

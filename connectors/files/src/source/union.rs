@@ -8,6 +8,8 @@ use crate::{Reader, table_name};
 #[derive(Default)]
 pub struct Union {
     members: Vec<Member>,
+    /// A file without one of these would pass with its coordinates unmoved, under another heading.
+    coordinates: Vec<String>,
 }
 
 struct Member {
@@ -34,6 +36,10 @@ impl Member {
 }
 
 impl Union {
+    pub fn new(coordinates: Vec<String>) -> Union {
+        Union { members: Vec::new(), coordinates }
+    }
+
     /// With a `name`, the dataset's table goes by it.
     pub fn add(&mut self, place: String, mut reader: Box<dyn Reader>, name: Option<&str>) -> Result<()> {
         let names = reader.tables().at(&place)?.into_iter().map(|own| (name.unwrap_or(&own).to_owned(), own)).collect();
@@ -85,6 +91,18 @@ impl Union {
             let Some(own) = member.describe(&table.name)? else { continue };
             let file = are_several.then(|| member.place.as_str().into());
             let is_there = |column: &&Column| own.column_index(&column.name).is_some();
+            let is_coordinate =
+                |column: &&Column| self.coordinates.iter().any(|name| name.eq_ignore_ascii_case(&column.name));
+            // An empty JSON file has no columns at all.
+            let lacking = table.columns.iter().filter(is_coordinate).find(|column| !is_there(column));
+            if let Some(column) = lacking.filter(|_| own.estimated_rows != Some(0)) {
+                return Err(Error::data(format!(
+                    "it lacks the coordinate column {:?} of the other files",
+                    column.name
+                ))
+                .with_cure("give its coordinates the same headings, or read it separately")
+                .at(&member.place));
+            }
             let columns: Vec<Column> = table.columns.iter().filter(is_there).cloned().collect();
             let key = if columns.len() == table.columns.len() { table.key.clone() } else { Vec::new() };
             let shared = Table { name: own.name.clone(), columns, key, ..table.clone() };

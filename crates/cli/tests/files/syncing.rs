@@ -195,7 +195,7 @@ fn every_replaced_version_is_kept_and_named() {
 fn a_last_line_without_its_end_gets_a_note() {
     let program = program();
     program.write("in.csv", "id,v\n1,150.00\n2,20");
-    pipeline(&program, "'in.csv'", "", "'out.csv'");
+    pipeline(&program, "'in.csv'", KEYED, "'out.csv'");
     let printed = program.shell("$DATUMSYNC sync p.toml 2>&1").succeeds();
     assert!(printed.contains("no line end"), "{printed}");
 }

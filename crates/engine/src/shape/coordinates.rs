@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datumsync_connector::{Batch, BatchBuilder, Cells, Fault, Result, Table, Value};
+use datumsync_connector::{Batch, BatchBuilder, Cells, Error, Fault, Result, Table, Value};
 use datumsync_geodesy::Crs;
 
 use super::is_blank;
@@ -12,6 +12,9 @@ use crate::spelling::{Misspelt, Number};
 /// A millimetre, and about a tenth of one.
 const LEAST_DECIMALS_IN_METRES: usize = 3;
 const LEAST_DECIMALS_IN_DEGREES: usize = 9;
+
+/// How far blank or dropped columns may have moved a column from its position in the file.
+const MOST_SKIPPED_COLUMNS: usize = 16;
 
 pub(crate) struct CoordinatePair {
     /// East, north.
@@ -27,6 +30,25 @@ pub(super) struct Ordinate {
 }
 
 impl CoordinatePair {
+    /// Refuses a column that has a coordinate's heading but is in no pair, and so would keep its old values.
+    pub(crate) fn refuse_twins(pairs: &[CoordinatePair], table: &Table) -> Result<()> {
+        let named: Vec<usize> = pairs.iter().flat_map(|pair| pair.columns).collect();
+        for (index, column) in table.columns.iter().enumerate().filter(|(index, _)| !named.contains(index)) {
+            // Readers add its position to a repeated heading. `X_2000` is a name of its own.
+            let is_position =
+                |n: &str| n.parse::<usize>().is_ok_and(|n| (index..=index + MOST_SKIPPED_COLUMNS).contains(&n));
+            let heading = column.name.rsplit_once('_').filter(|(_, n)| is_position(n)).map(|(heading, _)| heading);
+            let is_twin =
+                |own: &&String| heading.into_iter().chain([&*column.name]).any(|name| own.eq_ignore_ascii_case(name));
+            if let Some(own) = named.iter().map(|&index| &table.columns[index].name).find(is_twin) {
+                let cause =
+                    format!("column {:?} repeats the heading {own:?}, and would not be transformed", column.name);
+                return Err(Error::data(cause).with_cure("add its pair to `coordinates`, drop it, or rename it"));
+            }
+        }
+        Ok(())
+    }
+
     /// The row's point. A row with both cells blank has none.
     pub(super) fn read(&self, cells: &[Cells; 2], row: usize) -> Result<Option<[Ordinate; 2]>, (usize, Misspelt)> {
         let is_in_degrees = self.reprojection.transformation.source_crs().is_some_and(Crs::is_geographic);
