@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use datumsync_connector::{At, Batch, Capture, Error, Result, Sink, Source, Store, Table};
+use datumsync_connector::{At, Batch, Capture, Error, Result, Sink, Source, Store, Table, file_identity};
 
 use crate::ffi::Gdal;
 use crate::files::Stamp;
@@ -51,7 +51,7 @@ fn explain(error: Error, path: &Path, stamp: &Stamp) -> Error {
 
 impl Store for GdalSource {
     fn identity(&mut self, _table: &str) -> Result<String> {
-        Ok(self.path.canonicalize().at(self.path.display())?.display().to_string())
+        Ok(file_identity(&self.path))
     }
 
     fn describe(&mut self, table: &str) -> Result<Option<Table>> {

@@ -5,6 +5,7 @@
 
 mod batch;
 mod capture;
+mod identity;
 mod key;
 mod schema;
 mod store;
@@ -16,6 +17,7 @@ pub use capture::{
     Capture, CaptureStatus, Change, PendingChange, Position, Subscriber, Subscription, TableChanges, Window,
 };
 pub use datumsync_error::{At, Error, Kind, Result, suggest};
+pub use identity::{file_identity, real_path};
 pub use key::Key;
 pub use schema::{Bound, Column, ColumnType, Crs, GeometryColumn, Native, Presence, Since, Table};
 pub use store::{

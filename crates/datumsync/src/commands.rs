@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
-use datumsync_connector::{At, Error, Kind, Result};
+use datumsync_connector::{At, Error, Kind, Result, file_identity};
 use datumsync_engine::{
     ChangeEntry, Check, Control, Engine, Event, RejectedRow, Report, Status, SyncOptions, Verification, subscription,
 };
@@ -26,8 +26,7 @@ pub fn convert(pipeline: &Pipeline, control: &Control) -> Result<Report> {
 /// Converts, and lists the rejected rows in a file as JSON Lines.
 pub fn convert_listing_rejects(pipeline: &Pipeline, list: &Path, control: &Control) -> Result<Report> {
     let place = list.display();
-    let absolute = |path: &Path| std::path::absolute(path).ok();
-    if matches!(&pipeline.target.url, Address::Path(target) if absolute(target) == absolute(list)) {
+    if matches!(&pipeline.target.url, Address::Path(target) if file_identity(target) == file_identity(list)) {
         return Err(Error::usage("the list of rejects would overwrite the target")
             .with_cure("name another file")
             .at(place));

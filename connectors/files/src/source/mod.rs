@@ -7,7 +7,7 @@ mod union;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use datumsync_connector::{At, Batch, Capture, Error, Result, Sink, Source, Store, Table};
+use datumsync_connector::{At, Batch, Capture, Error, Result, Sink, Source, Store, Table, file_identity};
 
 use crate::{Format, Options, Stamp};
 use pattern::Pattern;
@@ -128,7 +128,7 @@ impl FileSource {
 
 impl Store for FileSource {
     fn identity(&mut self, _table: &str) -> Result<String> {
-        Ok(identity(self.path()))
+        Ok(file_identity(self.path()))
     }
 
     fn describe(&mut self, table: &str) -> Result<Option<Table>> {
@@ -199,11 +199,4 @@ fn outside_snapshot() -> Error {
 fn cannot_capture() -> Error {
     Error::usage("a file cannot record its changes")
         .with_cure("set `capture = \"diff\"`, which needs nothing in the source")
-}
-
-/// The same for every spelling of a path, whether or not its file exists.
-pub(crate) fn identity(path: &Path) -> String {
-    let in_real_folder =
-        || Some(std::path::absolute(path).ok()?.parent()?.canonicalize().ok()?.join(path.file_name()?));
-    path.canonicalize().ok().or_else(in_real_folder).as_deref().unwrap_or(path).display().to_string()
 }

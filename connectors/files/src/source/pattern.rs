@@ -2,10 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use datumsync_connector::{Error, Result};
+use datumsync_connector::{Error, Result, real_path};
 use globset::{GlobBuilder, GlobMatcher};
 
-use super::identity;
 use crate::stamp::entries;
 use crate::table_name;
 
@@ -58,8 +57,8 @@ impl Pattern {
 
     /// Whether a file at `path` would match, whether or not it is there yet.
     pub fn would_match(&self, path: &Path) -> bool {
-        let (root, path) = (identity(&self.root), identity(path));
-        Path::new(&path).strip_prefix(root).is_ok_and(|rest| self.matcher.is_match(rest))
+        let (root, path) = (real_path(&self.root), real_path(path));
+        path.strip_prefix(root).is_ok_and(|rest| self.matcher.is_match(rest))
     }
 
     /// In order of their names, without hidden files and Office's lock files.

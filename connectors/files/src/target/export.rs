@@ -5,12 +5,11 @@ use std::path::PathBuf;
 
 use datumsync_connector::{
     Access, At, Batch, Error, Fault, Key, Limitation, Result, Sink, State, Store, Table, TableWriter, Target,
-    WriteMode, Written,
+    WriteMode, Written, file_identity,
 };
 
 use super::stage::{Moves, NewFolders, remove_folder};
 use super::{Site, occupied, store};
-use crate::source::identity;
 use crate::{Output, Writer};
 
 pub struct Export {
@@ -85,7 +84,7 @@ fn only_written() -> Error {
 
 impl Store for Export {
     fn identity(&mut self, table: &str) -> Result<String> {
-        Ok(if self.site.is_stdout { "-".to_owned() } else { identity(&self.site.path_of(table)) })
+        Ok(if self.site.is_stdout { "-".to_owned() } else { file_identity(&self.site.path_of(table)) })
     }
 
     /// A file that is there would be replaced whole, so it stands in the way of any table.

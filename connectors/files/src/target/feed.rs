@@ -7,14 +7,13 @@ use std::sync::Arc;
 use arrow_array::StringArray;
 use datumsync_connector::{
     Access, At, Batch, BatchBuilder, Column, ColumnType, Error, Fault, Key, Limitation, Op, Result, Sink, State, Store,
-    Table, TableWriter, Target, Value, WriteMode, Written,
+    Table, TableWriter, Target, Value, WriteMode, Written, file_identity,
 };
 use serde::{Deserialize, Serialize};
 
 use super::shadow::Shadow;
 use super::stage::Moves;
 use super::{Destination, Site, accepted, occupied, safe_name, store, visible_batch, visible_table};
-use crate::source::identity;
 use crate::stamp::entries;
 use crate::{Format, Options, Output, Writer, table_name};
 
@@ -87,7 +86,7 @@ fn only_written() -> Error {
 
 impl Store for FeedTarget {
     fn identity(&mut self, table: &str) -> Result<String> {
-        Ok(identity(&self.folder_of(table)))
+        Ok(file_identity(&self.folder_of(table)))
     }
 
     fn describe(&mut self, table: &str) -> Result<Option<Table>> {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use datumsync_connector::{
     Access, At, Batch, Error, Fault, Key, Limitation, Result, Sink, State, Store, Table, TableWriter, Target,
-    WriteMode, Written,
+    WriteMode, Written, file_identity,
 };
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +15,6 @@ use super::shadow::Shadow;
 use super::signature::Signature;
 use super::stage::{Moves, remove_folder, within};
 use super::{Site, accepted, occupied, store, visible_batch, visible_table};
-use crate::source::identity;
 use crate::stamp::files_in;
 use crate::{Output, Writer};
 
@@ -185,7 +184,7 @@ impl Mirror {
 
 impl Store for Mirror {
     fn identity(&mut self, table: &str) -> Result<String> {
-        Ok(identity(&self.site.path_of(table)))
+        Ok(file_identity(&self.site.path_of(table)))
     }
 
     fn describe(&mut self, table: &str) -> Result<Option<Table>> {

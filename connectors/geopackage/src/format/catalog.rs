@@ -1,7 +1,6 @@
 //! Which tables a file holds, and what each looks like to the engine.
 
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
 
 use datumsync_connector::{At, Column, ColumnType, GeometryColumn, Result, Table};
 use serde_json::Value as Json;
@@ -165,19 +164,4 @@ pub fn declare_extension(db: &Db, table: &str, column: Option<&str>, extension: 
                SELECT ?1, ?2, ?3, ?4, ?5 WHERE NOT EXISTS (SELECT 1 FROM gpkg_extensions \
                WHERE table_name = ?1 AND column_name IS ?2 AND ?3 IN (extension_name, 'gpkg_' || extension_name))";
     db.execute(sql, (table, column, extension, definition, scope)).map(drop)
-}
-
-/// The same for every spelling of a file's path, whether or not the file exists yet.
-pub fn identity(path: &Path) -> Result<String> {
-    #[cfg(unix)]
-    {
-        use std::os::unix::fs::MetadataExt;
-        if let Some(linked) = path.metadata().ok().filter(|file| file.nlink() > 1) {
-            return Ok(format!("inode {} of device {}", linked.ino(), linked.dev()));
-        }
-    }
-    let absolute = std::path::absolute(path).at(path.display())?;
-    let in_real_folder = || Some(absolute.parent()?.canonicalize().ok()?.join(absolute.file_name()?));
-    let real = absolute.canonicalize().ok().or_else(in_real_folder).unwrap_or(absolute);
-    Ok(real.display().to_string())
 }

@@ -5,7 +5,7 @@ mod stamp;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use datumsync_connector::{At, Batch, Capture, Error, Probe, Result, Sink, Source, Store, Table};
+use datumsync_connector::{At, Batch, Capture, Error, Probe, Result, Sink, Source, Store, Table, file_identity};
 
 use crate::Flavour;
 use crate::capture::OpenWindow;
@@ -51,7 +51,7 @@ impl SqliteSource {
 
 impl Store for SqliteSource {
     fn identity(&mut self, _table: &str) -> Result<String> {
-        catalog::identity(&self.path)
+        Ok(file_identity(&self.path))
     }
 
     fn describe(&mut self, table: &str) -> Result<Option<Table>> {

@@ -21,7 +21,7 @@ use std::path::{Path, PathBuf};
 
 use datumsync_connector::{
     Access, Batch, BatchBuilder, Error, Key, Limitation, Result, Sink, State, Store, Table, TableWriter, Target,
-    WriteMode,
+    WriteMode, file_identity,
 };
 
 use crate::Flavour;
@@ -95,7 +95,7 @@ impl SqliteTarget {
 
 impl Store for SqliteTarget {
     fn identity(&mut self, _table: &str) -> Result<String> {
-        catalog::identity(&self.path)
+        Ok(file_identity(&self.path))
     }
 
     fn describe(&mut self, table: &str) -> Result<Option<Table>> {

@@ -30,7 +30,8 @@ def through_proj(pipeline, coordinates):
     return [tuple(map(float, line.split()[:2])) for line in lines]
 
 
-def assert_valid(path):
+def inspect(path):
+    """The layers that GDAL lists without a warning, and what its validator objects to."""
     messages = []
     gdal.PushErrorHandler(lambda level, number, message: messages.append(message))
     dataset = ogr.Open(path)
@@ -40,14 +41,13 @@ def assert_valid(path):
     assert not [name for name in names if "datumsync" in name], names
     errors = validate_gpkg.check(path, abort_at_first_error=False, extra_checks=True, warning_as_error=True)
     # The validator reads the flag of an empty geometry from the wrong bit, and so faults GDAL's own files too.
-    assert not [error for error in errors if "empty_flag" not in error[1]], errors
-    return names
+    return names, sorted(error[1] for error in errors if "empty_flag" not in error[1])
 
 
 def compare(source_path, target_path, pipeline, epsg):
     """Prints how many features and vertices agree: attributes exactly, positions within a micrometre."""
     source, target = ogr.Open(source_path), ogr.Open(target_path)
-    assert assert_valid(target_path) == sorted(layer.GetName() for layer in source)
+    assert inspect(target_path) == (sorted(layer.GetName() for layer in source), [])
     before, after, features = [], [], 0
     for ours in source:
         theirs = target.GetLayerByName(ours.GetName())

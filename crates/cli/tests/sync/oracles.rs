@@ -66,6 +66,10 @@ fn judge(program: &Program, pipeline: &str, epsg: u32) -> String {
 fn every_geometry_type_lands_where_proj_puts_it() {
     let program = program();
     python(program.folder(), EVERY_TYPE);
+    // GDAL writes some empty geometries without their layer's Z or M, so its own file is not spotless.
+    let inspect_source =
+        || python(program.folder(), &format!("{}\nprint(inspect('source.gpkg'))", include_str!("oracles.py")));
+    let before_deploy = inspect_source();
     write_pipeline(&program, "trigger", 4547, BURSA_WOLF);
     program.run("sync p.toml").succeeds();
     assert_eq!(judge(&program, BURSA_WOLF_IN_PROJ, 4547), "146 192");
@@ -83,7 +87,7 @@ data.CommitTransaction()";
     python(program.folder(), copy_each_first_feature);
     assert_eq!(counts(&program.run("sync p.toml --json").json(0), "CURVEPOLYGON ZM 层"), [1, 0, 1, 0]);
     assert_eq!(judge(&program, BURSA_WOLF_IN_PROJ, 4547), "146 192");
-    python(program.folder(), &format!("{}\nassert len(assert_valid('source.gpkg')) == 49", include_str!("oracles.py")));
+    assert_eq!(inspect_source(), before_deploy);
 }
 
 #[test]
