@@ -209,6 +209,8 @@ mod stored {
         key: Vec<usize>,
         has_surrogate_key: bool,
         description: Option<String>,
+        /// Known only in a plain copy, which is how a format tells that the source's heading still holds.
+        extent: Option<[f64; 4]>,
         native: Option<(String, serde_json::Value, serde_json::Value)>,
     }
 
@@ -232,7 +234,8 @@ mod stored {
     }
 
     pub fn serialize<S: serde::Serializer>(table: &Table, serializer: S) -> Result<S::Ok, S::Error> {
-        let Table { name, columns, key, has_surrogate_key, description, native, .. } = table.clone();
+        let Table { name, columns, key, has_surrogate_key, description, extent, native, .. } = table.clone();
+        let extent = extent.filter(|sides| sides.iter().all(|side| side.is_finite()));
         let columns = columns.into_iter().map(|Column { name, mut kind, nullable, declared, is_row_id, .. }| {
             let crs = if let ColumnType::Geometry(geometry) = &mut kind { geometry.crs.take() } else { None };
             let crs = crs.map(|Crs { name, authority, wkt1, wkt2, projjson }| StoredCrs {
@@ -245,12 +248,12 @@ mod stored {
             StoredColumn { name, kind, nullable, declared, is_row_id, crs }
         });
         let native = native.map(|native| (native.family.to_owned(), native.definition, native.metadata));
-        StoredTable { name, columns: columns.collect(), key, has_surrogate_key, description, native }
+        StoredTable { name, columns: columns.collect(), key, has_surrogate_key, description, extent, native }
             .serialize(serializer)
     }
 
     pub fn deserialize<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Table, D::Error> {
-        let StoredTable { name, columns, key, has_surrogate_key, description, native } =
+        let StoredTable { name, columns, key, has_surrogate_key, description, extent, native } =
             StoredTable::deserialize(deserializer)?;
         if key.iter().any(|&index| index >= columns.len()) || (has_surrogate_key && key.is_empty()) {
             return Err(serde::de::Error::custom("a key names no column"));
@@ -264,7 +267,16 @@ mod stored {
         });
         let native =
             native.map(|(family, definition, metadata)| Native { family: intern(family), definition, metadata });
-        Ok(Table { name, columns: columns.collect(), key, has_surrogate_key, description, native, ..Table::default() })
+        Ok(Table {
+            name,
+            columns: columns.collect(),
+            key,
+            has_surrogate_key,
+            description,
+            extent,
+            native,
+            ..Table::default()
+        })
     }
 
     fn intern(family: String) -> &'static str {

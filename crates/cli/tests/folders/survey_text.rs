@@ -74,3 +74,17 @@ fn cass_points_keep_their_spelling_and_a_faulty_line_is_named() {
     program.write("bad.dat", "1,,1,2,3\n\n2,,1,x,3\n");
     program.run("convert bad.dat c.dat").fails(1, &["line 3", "not a number"]);
 }
+
+#[test]
+fn a_plain_sync_of_boundary_text_keeps_a_local_grids_name() {
+    let program = program();
+    program.write("p.toml", "name = 'p'\n[source]\nurl = 'a.txt'\n[target]\nurl = 'b.txt'");
+    for north in ["28000.25", "28001.25"] {
+        gdal(
+            &program,
+            &format!("{BOUNDARY}\nopen('a.txt', 'wb').write(text('城建坐标系', 40000.5, {north}, ',,,,,,'))"),
+        );
+        program.run("sync p.toml").succeeds();
+        gdal(&program, "same(raw('b.txt').decode('gbk'), raw('a.txt').decode('gbk'))");
+    }
+}
