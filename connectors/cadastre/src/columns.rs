@@ -75,7 +75,7 @@ pub fn write_rows(
             Ok(()) => lines.write(&text)?,
             refused => refused,
         };
-        faults.extend(outcome.err().map(|reason| Fault { row, reason }));
+        faults.extend(outcome.err().map(|reason| Fault::new(row, reason)));
     }
     Ok(faults)
 }

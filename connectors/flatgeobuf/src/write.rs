@@ -163,7 +163,7 @@ impl Writer for FeatureWriter {
                     let place = self.pile.push(self.builder.finished_data()).at("a temporary file")?;
                     self.leaves.push(Leaf { bounds, place, rank: 0 });
                 }
-                Err(reason) => faults.push(Fault { row, reason }),
+                Err(reason) => faults.push(Fault::new(row, reason)),
             }
         }
         Ok(faults)

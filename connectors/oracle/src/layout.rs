@@ -174,7 +174,7 @@ impl Decoder {
             };
             self.builder.push(index, if decoded.is_ok() { Value::Blob(&self.scratch) } else { Value::Null });
             match decoded {
-                Ok(loss) => self.flaws.extend(loss.map(|loss| Fault { row: self.rows, reason: loss.to_owned() })),
+                Ok(loss) => self.flaws.extend(loss.map(|loss| Fault::new(self.rows, loss))),
                 Err(reason) => self.builder.fault(reason),
             }
         }

@@ -138,7 +138,7 @@ impl Layout {
         let mut tuples = Tuples { bytes: Vec::with_capacity(640 << 10), ends: Vec::with_capacity(rows) };
         for row in 0..rows {
             let reason = tuples.encode(row, &self.fields, cells.iter().map(|column| column.get(row)));
-            faults.extend(reason.map(|reason| Fault { row, reason }));
+            faults.extend(reason.map(|reason| Fault::new(row, reason)));
         }
         tuples
     }

@@ -34,5 +34,5 @@ const LOCK_CLASS: i32 = i32::from_be_bytes(*b"dsyn");
 /// Refuses what a newer version stored. `label` ends in the number of its format.
 fn check_format(label: Option<&str>, format: u32, what: &str) -> datumsync_connector::Result<()> {
     let found = label.and_then(|label| label.rsplit(' ').next()?.parse().ok());
-    found.map_or(Ok(()), |found| datumsync_sql::check_format(found, format.into(), what))
+    found.map_or(Ok(()), |found| datumsync_connector::check_format(found, format, what))
 }

@@ -80,7 +80,7 @@ impl Writer for LayerWriter {
             let shape = self.shapes.as_mut().map_or(Ok(()), |shapes| shapes.stage(geometry(row)));
             match shape.and_then(|()| self.records.stage(&cells, row)) {
                 Ok(()) => self.shapes.iter_mut().for_each(ShapeWriter::push_staged),
-                Err(reason) => faults.push(Fault { row, reason }),
+                Err(reason) => faults.push(Fault::new(row, reason)),
             }
         }
         self.shapes.iter_mut().try_for_each(ShapeWriter::send)?;

@@ -132,7 +132,7 @@ impl SheetEditor {
                     self.edits.insert(*number, changed);
                     self.awaited.remove(number);
                 }
-                Err(reason) => faults.push(Fault { row, reason }),
+                Err(reason) => faults.push(Fault::new(row, reason)),
             }
         }
         Ok(faults)

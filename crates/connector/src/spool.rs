@@ -7,7 +7,8 @@ use crate::{At, Error, Result};
 /// More than this goes to a file, which has no name and so does not outlive the process.
 const MEMORY: usize = 256 << 10;
 
-const PLACE: &str = "a temporary file (TMPDIR chooses its folder)";
+/// The place in an error about one.
+pub const TEMPORARY_FILE: &str = "a temporary file (TMPDIR chooses its folder)";
 
 /// Records in the order they came, in memory while they are few.
 #[derive(Default)]
@@ -41,7 +42,7 @@ impl Spool {
             .map_err(|_| Error::data("a row is larger than the limit of 4 GB").with_cure("split or remove it"))?;
         self.tail[start..start + 4].copy_from_slice(&length.to_le_bytes());
         self.bytes += 4 + u64::from(length);
-        if self.tail.len() > MEMORY { self.spill().at(PLACE) } else { Ok(()) }
+        if self.tail.len() > MEMORY { self.spill().at(TEMPORARY_FILE) } else { Ok(()) }
     }
 
     fn spill(&mut self) -> std::io::Result<()> {
@@ -55,16 +56,16 @@ impl Spool {
     pub fn for_each(&self, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         let mut reader: Box<dyn BufRead> = match self.file.as_ref() {
             Some(mut file) => {
-                file.rewind().at(PLACE)?;
+                file.rewind().at(TEMPORARY_FILE)?;
                 Box::new(BufReader::with_capacity(MEMORY, file).chain(&self.tail[..]))
             }
             None => Box::new(&self.tail[..]),
         };
         let (mut length, mut record) = ([0; 4], Vec::new());
-        while !reader.fill_buf().at(PLACE)?.is_empty() {
-            reader.read_exact(&mut length).at(PLACE)?;
+        while !reader.fill_buf().at(TEMPORARY_FILE)?.is_empty() {
+            reader.read_exact(&mut length).at(TEMPORARY_FILE)?;
             record.resize(u32::from_le_bytes(length) as usize, 0);
-            reader.read_exact(&mut record).at(PLACE)?;
+            reader.read_exact(&mut record).at(TEMPORARY_FILE)?;
             visit(&record)?;
         }
         Ok(())

@@ -108,10 +108,6 @@ pub trait Target: Store {
     /// The rows that writing in this mode would refuse for their values alone. It changes nothing.
     fn unfit_rows(&mut self, table: &Table, mode: WriteMode, batch: &Batch) -> Result<Vec<Fault>>;
 
-    /// Whether the window that was just rolled back failed for want of a change that no transaction can hold, and
-    /// that has now been made. The engine then runs it again.
-    fn has_made_room(&mut self) -> bool;
-
     /// Readies an existing table for this definition and loses nothing in doing so: adds and widens columns, and
     /// indexes the key. Refuses what it cannot do, such as a geometry column declared in another CRS.
     fn adapt(&mut self, table: &Table) -> Result<()>;

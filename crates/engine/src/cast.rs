@@ -72,7 +72,7 @@ pub(crate) fn cast_cells(
         builder.push(
             0,
             cast.unwrap_or_else(|why| {
-                batch.flaws.push(Fault { row, reason: format!("the value of column {:?} {why}", column.name) });
+                batch.flaws.push(Fault::new(row, format!("the value of column {:?} {why}", column.name)));
                 value
             }),
         );

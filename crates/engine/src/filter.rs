@@ -26,7 +26,7 @@ impl Filter {
         let (mut stays, mut faults) = (Vec::with_capacity(batch.rows), Vec::new());
         self.0.evaluate(batch, |row, outcome| {
             stays.push(!matches!(outcome, Ok(Value::Null | Value::Int(0))));
-            faults.extend(outcome.err().map(|why| Fault { row, reason: format!("`where` fails: {why}") }));
+            faults.extend(outcome.err().map(|why| Fault::new(row, format!("`where` fails: {why}"))));
         })?;
         // An unreadable cell arrives as NULL.
         let cells = batch.cells()?;

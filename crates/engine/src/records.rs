@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use datumsync_connector::{ColumnType, Error, Position, Result, State};
+use datumsync_connector::{ColumnType, Error, Position, Result, State, check_format};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -139,10 +139,7 @@ fn load_section<T: DeserializeOwned>(state: &mut dyn State, section: &str) -> Re
                 .with_cure("restore the target from a backup, or sync to a new one")
         };
         let format = serde_json::from_slice::<Versioned<()>>(json).map_err(damaged)?.format;
-        if format > FORMAT {
-            let cause = format!("the target was written by a newer datumsync (state format {format}, not {FORMAT})");
-            return Err(Error::data(cause).with_cure("upgrade datumsync"));
-        }
+        check_format(format, FORMAT, "the target")?;
         records.insert(name.to_string(), serde_json::from_slice(json).map_err(damaged)?);
         Ok(())
     })?;

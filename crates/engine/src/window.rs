@@ -1,5 +1,6 @@
 //! One window, from the source's snapshot to the target's commit.
 
+use std::collections::HashSet;
 use std::time::Instant;
 
 use datumsync_connector::{Access, At, Error, Kind, Position, Result, Target, WriteMode};
@@ -34,9 +35,13 @@ impl Engine {
     }
 
     pub(crate) fn pass_window(&mut self, options: &SyncOptions, gate: &Gate) -> Result<Committed> {
+        // An obstacle that is met twice was not cleared after all.
+        let mut met = HashSet::new();
         let done = loop {
             match self.run(Access::Write, options.recopy != Recopy::None, |run| run.window(true, options, gate)) {
-                Err(error) if self.target.has_made_room() => self.control.notify(Event::Warning(&error.message())),
+                Err(error) if error.is_cleared_by_rollback() && met.insert(error.to_string()) => {
+                    self.control.notify(Event::Warning(&error.message()));
+                }
                 outcome => break outcome?,
             }
         };

@@ -71,12 +71,21 @@ struct Parts {
     places: Vec<String>,
     cause: String,
     cure: Option<String>,
-    is_wrong_pin: bool,
+    retry: Retry,
+}
+
+/// When the run may be tried again unattended.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Retry {
+    AsTheKindSays,
+    AtOnce,
+    Never,
 }
 
 impl Error {
     pub fn new(kind: Kind, cause: impl Display) -> Self {
-        Error(Box::new(Parts { kind, places: Vec::new(), cause: cause.to_string(), cure: None, is_wrong_pin: false }))
+        let cause = cause.to_string();
+        Error(Box::new(Parts { kind, places: Vec::new(), cause, cure: None, retry: Retry::AsTheKindSays }))
     }
 
     pub fn usage(cause: impl Display) -> Self {
@@ -90,7 +99,7 @@ impl Error {
     /// A refusal of the parameters that must not be tried again unattended: a few wrong PINs lock a token.
     pub fn wrong_pin(cause: impl Display) -> Self {
         let mut error = Error::parameters(cause);
-        error.0.is_wrong_pin = true;
+        error.0.retry = Retry::Never;
         error
     }
 
@@ -104,6 +113,13 @@ impl Error {
 
     pub fn unavailable(cause: impl Display) -> Self {
         Error::new(Kind::Unavailable, cause)
+    }
+
+    /// An obstacle that the store removes as it rolls back, so that the same work may be done again at once.
+    pub fn cleared_by_rollback(cause: impl Display) -> Self {
+        let mut error = Error::unavailable(cause);
+        error.0.retry = Retry::AtOnce;
+        error
     }
 
     pub fn system(cause: impl Display) -> Self {
@@ -124,12 +140,22 @@ impl Error {
         self
     }
 
+    #[must_use]
+    pub fn with_kind(mut self, kind: Kind) -> Self {
+        self.0.kind = kind;
+        self
+    }
+
     pub fn kind(&self) -> Kind {
         self.0.kind
     }
 
     pub fn is_wrong_pin(&self) -> bool {
-        self.0.is_wrong_pin
+        self.0.retry == Retry::Never
+    }
+
+    pub fn is_cleared_by_rollback(&self) -> bool {
+        self.0.retry == Retry::AtOnce
     }
 
     /// The places and the cause, without the cure.
@@ -174,6 +200,15 @@ impl<T, E: Into<Error>> At<T> for Result<T, E> {
     fn at(self, place: impl Display) -> Result<T> {
         self.map_err(|error| error.into().at(place))
     }
+}
+
+/// Refuses what a newer version stored.
+pub fn check_format<N: PartialOrd + Display>(found: N, known: N, what: &str) -> Result<()> {
+    if found > known {
+        let cause = format!("{what} was written by a newer datumsync (format {found}, not {known})");
+        return Err(Error::data(cause).with_cure("upgrade datumsync"));
+    }
+    Ok(())
 }
 
 /// The cure for a name that is not among the `known` ones.

@@ -14,3 +14,9 @@ pub use memory::{WipingAllocator, confine, confine_by_depth};
 pub use provider::{Asker, Command, Pin, Provider, Timeout, Token, TokenProvider, VaultProvider};
 pub use release::{Limits, Release};
 pub use secret::Secret;
+
+/// Parameters in a newer format are unusable ones, with their exit code.
+fn check_format(found: u32, known: u32, what: &str) -> datumsync_error::Result<()> {
+    datumsync_error::check_format(found, known, what)
+        .map_err(|error| error.with_kind(datumsync_error::Kind::Parameters))
+}

@@ -17,7 +17,6 @@ mod url;
 
 use std::hash::{BuildHasher, RandomState};
 
-use datumsync_connector::{Error, Result};
 use sha2::{Digest, Sha256};
 
 pub use session::{Link, OwnTable, OwnType, RowSink, Session, Syntax};
@@ -42,13 +41,4 @@ pub fn token() -> String {
 /// Items with commas between them.
 pub fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
-}
-
-/// Refuses what a newer version stored.
-pub fn check_format(found: i64, known: i64, what: &str) -> Result<()> {
-    if found <= known {
-        return Ok(());
-    }
-    let cause = format!("{what} was written by a newer datumsync (format {found}, not {known})");
-    Err(Error::data(cause).with_cure("upgrade datumsync"))
 }

@@ -132,10 +132,6 @@ impl Target for Export {
         self.site.unfit_rows(table, batch)
     }
 
-    fn has_made_room(&mut self) -> bool {
-        false
-    }
-
     fn adapt(&mut self, _table: &Table) -> Result<()> {
         Err(only_written())
     }

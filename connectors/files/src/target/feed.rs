@@ -147,10 +147,6 @@ impl Target for FeedTarget {
         self.site.unfit_rows(table, batch)
     }
 
-    fn has_made_room(&mut self) -> bool {
-        false
-    }
-
     fn adapt(&mut self, table: &Table) -> Result<()> {
         self.stream(&table.name).map(|stream| stream.shadow.widen(table))
     }

@@ -247,10 +247,6 @@ impl Target for Mirror {
         self.site.unfit_rows(table, batch)
     }
 
-    fn has_made_room(&mut self) -> bool {
-        false
-    }
-
     fn adapt(&mut self, table: &Table) -> Result<()> {
         let index = match self.find(&table.name) {
             Some(index) => index,

@@ -7,7 +7,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use datumsync_connector::{Access, At, Error, ItemSink, Result, State};
+use datumsync_connector::{Access, At, Error, ItemSink, Result, State, check_format};
 use datumsync_platform::flush_folder;
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, params};
 use serde::de::DeserializeOwned;
@@ -192,17 +192,15 @@ fn connect(path: &Path, access: Access) -> Result<(Connection, bool)> {
             Access::Read => "BEGIN",
         };
         database.execute_batch(&format!("PRAGMA cache_size = -32768; {begin}")).map_err(sql)?;
-        match database.query_row("PRAGMA user_version", [], |row| row.get(0)).map_err(sql)? {
-            FORMAT => return Ok((database, false)),
+        let format = database.query_row("PRAGMA user_version", [], |row| row.get(0)).map_err(sql)?;
+        check_format(format, FORMAT, "it")?;
+        match format {
             0 if access == Access::Read => {}
             0 => {
                 database.execute_batch(&format!("{SCHEMA}; PRAGMA user_version = {FORMAT}")).map_err(sql)?;
                 return Ok((database, true));
             }
-            format => {
-                let cause = format!("it was written by a newer datumsync (state format {format}, not {FORMAT})");
-                return Err(Error::data(cause).with_cure("upgrade datumsync"));
-            }
+            _ => return Ok((database, false)),
         }
     }
     let database = Connection::open_in_memory().map_err(sql)?;

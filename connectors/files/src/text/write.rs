@@ -95,7 +95,7 @@ impl<R: RowText> Speller<R> {
             };
             if let Err(reason) = result {
                 out.truncate(start);
-                faults.push(Fault { row, reason });
+                faults.push(Fault::new(row, reason));
             }
         }
         faults

@@ -4,7 +4,7 @@
 //! gaps, and the last consumed change stays behind, emptied. So ids are never reused, without the page that
 //! AUTOINCREMENT would add to every edit, and a position proves itself by that row's random token.
 
-use datumsync_connector::{Result, Table};
+use datumsync_connector::{At, Result, Table, check_format};
 
 use crate::sqlite::{Db, OUR_PREFIX, ObjectKind, Schema, has_prefix, join, quote, same_name};
 
@@ -120,10 +120,7 @@ pub fn is_installed(db: &Db) -> Result<bool> {
         return Ok(false);
     }
     let format: Option<i64> = db.value("SELECT max(format) FROM gpkg_datumsync_capture", [])?;
-    if let Some(format) = format.filter(|&format| format > FORMAT) {
-        let cause = format!("its capture has format {format}, and this version of datumsync knows only {FORMAT}");
-        return Err(db.fault(cause).with_cure("upgrade datumsync"));
-    }
+    check_format(format.unwrap_or(0), FORMAT, "its capture").at(db.name.display())?;
     TABLES.iter().try_fold(format.is_some(), |so_far, (name, _)| Ok(so_far && db.has_table(name)?))
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use datumsync_connector::{
     Batch, BatchBuilder, Change, Error, Key, Op, PendingChange, Position, Result, Sink, Subscription, Table,
-    TableChanges, Value, Window,
+    TableChanges, Value, Window, check_format,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -42,9 +42,7 @@ struct FeedPlace {
 
 impl Place {
     pub fn parse(position: &Position) -> Result<Place> {
-        if position.0["format"].as_i64() > Some(FORMAT) {
-            return Err(Error::data("the target's position has a newer format").with_cure("upgrade datumsync"));
-        }
+        check_format(position.0["format"].as_i64().unwrap_or(0), FORMAT, "the target's position")?;
         Place::deserialize(&position.0).map_err(|_| Error::needs_recopy("the target's position is not of this source"))
     }
 

@@ -23,7 +23,7 @@ pub struct Db {
     pub(super) connection: Connection,
     pub(super) schema: RefCell<Option<(i64, Arc<Schema>)>>,
     /// As the user spelled it.
-    name: PathBuf,
+    pub name: PathBuf,
     takes_locks: bool,
     /// While set, the SQL function `ST_IsEmpty` answers NULL.
     pub hides_emptiness: Arc<AtomicBool>,

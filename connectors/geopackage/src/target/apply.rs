@@ -231,7 +231,7 @@ impl TableWriter for Applier<'_> {
                 Some(Rejection { is_conflict: true, .. }) => {
                     self.deferred.push(self.editor.db, encoded.key(row, self.table), values, row.measure)?;
                 }
-                Some(Rejection { reason, .. }) => faults.push(Fault { row: row.index, reason }),
+                Some(Rejection { reason, .. }) => faults.push(Fault::new(row.index, reason)),
             }
         }
         faults.sort_by_key(|fault| fault.row);

@@ -123,7 +123,7 @@ impl Encoder {
             for (row, is_refused) in is_refused.iter_mut().enumerate() {
                 if let Some(reason) = slot.refusal(cells[slot.source].get(row)).filter(|_| !*is_refused) {
                     *is_refused = true;
-                    faults.push(Fault { row, reason });
+                    faults.push(Fault::new(row, reason));
                 }
             }
         }
@@ -142,7 +142,7 @@ impl Encoder {
             };
             match measure {
                 Ok(measure) => rows.push(Row { index, measure, blob: start..blobs.len() }),
-                Err(reason) => faults.push(Fault { row: index, reason: reason.to_owned() }),
+                Err(reason) => faults.push(Fault::new(index, reason)),
             }
         }
         Ok((Encoded { encoder: self, cells, blobs, rows }, faults))

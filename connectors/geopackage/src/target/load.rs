@@ -197,7 +197,7 @@ impl TableWriter for Loader<'_> {
                 if *is_conflict && reason.ends_with(&format!(": {}", key_columns())) {
                     self.inserts.repeated.get_or_insert_with(|| encoded.key(&rows[0], self.table));
                 } else {
-                    faults.push(Fault { row: rows[0].index, reason: reason.clone() });
+                    faults.push(Fault::new(rows[0].index, reason.clone()));
                 }
                 rows = &rows[1..];
             }

@@ -200,10 +200,6 @@ impl Target for SqliteTarget {
         Ok(encoder.encode(batch, &mut Vec::new())?.1)
     }
 
-    fn has_made_room(&mut self) -> bool {
-        false
-    }
-
     fn adapt(&mut self, table: &Table) -> Result<()> {
         let transaction = self.writing()?;
         limitations::refuse_losses(transaction, table)?;

@@ -112,7 +112,7 @@ impl TableWriter for Loader<'_> {
             self.uncommitted_bytes = 0;
             self.db.commit()?;
         }
-        Ok(refused.into_iter().map(|refused| Fault { row: refused.row, reason: refused.reason }).collect())
+        Ok(refused.into_iter().map(|refused| Fault::new(refused.row, refused.reason)).collect())
     }
 
     fn delete(&mut self, _keys: &[Key]) -> Result<()> {

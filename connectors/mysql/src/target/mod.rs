@@ -53,6 +53,10 @@ impl TargetSession for Db {
 
     fn unlock(&mut self) -> Result<()> {
         self.client.run("ROLLBACK")?;
+        // DDL would have committed the transaction that turned out to need it.
+        if let Some(sql) = self.owed_alteration.take() {
+            self.client.run(&sql)?;
+        }
         self.release_lock(WORK)
     }
 
@@ -92,11 +96,6 @@ impl TargetSession for Db {
         write::unfit_rows(&adapt::planned(self, table, mode)?, batch)
     }
 
-    fn make_room(&mut self) -> Result<bool> {
-        let Some(sql) = self.owed_alteration.take() else { return Ok(false) };
-        Ok(self.client.run(&sql).map(|_| true)?)
-    }
-
     fn respell(&mut self, table: &Table, keys: &[Key]) -> Result<Vec<Option<Key>>> {
         let layout = self.layout(table)?;
         let respell = |key: &Key| {
@@ -111,8 +110,9 @@ impl TargetSession for Db {
         let layout = self.layout(table)?;
         let cell = |row: usize, column: usize| rows[row][column];
         if let Some(sql) = spatial_index::removal(&layout, self.server.is_mariadb, rows.len(), cell) {
-            let error = Error::unavailable("a row has no geometry, so the table has to do without its spatial index")
-                .with_cure(format!("run the command again, or else: {sql};"));
+            let error =
+                Error::cleared_by_rollback("a row has no geometry, so the table has to do without its spatial index")
+                    .with_cure(format!("run the command again, or else: {sql};"));
             self.owed_alteration = Some(sql);
             return Err(error);
         }

@@ -38,7 +38,7 @@ pub fn unfit_rows(attributes: &[Attribute], batch: &Batch) -> Result<Vec<Fault>>
     let fault = |row| {
         let mut columns = attributes.iter().zip(&cells);
         let reason = columns.find_map(|(attribute, cells)| fit(attribute, cells.get(row), &mut scratch).err())?;
-        Some(Fault { row, reason })
+        Some(Fault::new(row, reason))
     };
     Ok((0..batch.rows).filter_map(fault).collect())
 }

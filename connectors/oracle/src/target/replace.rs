@@ -83,7 +83,7 @@ impl TableWriter for Loader<'_> {
         let rows: Vec<&[Value]> = values.chunks(cells.len().max(1)).collect();
         let refused = self.session.write_encoded(&self.layout, &mut self.encoder, Write::Insert, &rows)?;
         self.inserted += (rows.len() - refused.len()) as u64;
-        Ok(refused.into_iter().map(|refused| Fault { row: refused.row, reason: refused.reason }).collect())
+        Ok(refused.into_iter().map(|refused| Fault::new(refused.row, refused.reason)).collect())
     }
 
     fn delete(&mut self, _: &[Key]) -> Result<()> {

@@ -35,7 +35,7 @@ impl Encoder {
         let cells = batch.cells()?;
         let fault = |row| {
             let reason = (0..cells.len()).find_map(|column| self.cell(layout, column, cells[column].get(row)).err())?;
-            Some(Fault { row, reason })
+            Some(Fault::new(row, reason))
         };
         Ok((0..batch.rows).filter_map(fault).collect())
     }

@@ -71,7 +71,7 @@ impl TableWriter for Applier<'_> {
                 self.waiting.push(self.waiting_keys.len(), &[refused.tuple.bytes]);
                 self.waiting_keys.push(Key::new(self.table.key.iter().map(|&column| cells[column].get(row))));
             } else {
-                faults.push(Fault { row, reason: refused.reason() });
+                faults.push(Fault::new(row, refused.reason()));
             }
         }
         if self.waiting.bytes.len() > MAX_WAITING_BYTES {

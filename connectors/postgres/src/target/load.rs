@@ -87,7 +87,7 @@ impl<'a> Loader<'a> {
                 if self.primary_key.as_ref().is_some_and(|name| refused.error.is_about(name)) {
                     return Err(repeated_key(self.table));
                 } else if reports_last && index + 1 == stretch.len() {
-                    faults.push(Fault { row, reason });
+                    faults.push(Fault::new(row, reason));
                 } else {
                     let number = cells.is_empty().then_some(Value::Int((sent.first_row + row + 1) as i64));
                     let key = Key::new(cells.iter().map(|column| column.get(row)).chain(number));

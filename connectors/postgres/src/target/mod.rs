@@ -206,10 +206,6 @@ impl Target for PostgresTarget {
         Ok(faults)
     }
 
-    fn has_made_room(&mut self) -> bool {
-        false
-    }
-
     fn adapt(&mut self, table: &Table) -> Result<()> {
         self.refuse_other_crs(table)?;
         self.evolve(table)?;

@@ -46,7 +46,7 @@ impl BatchBuilder {
 
     /// Marks the row being built as unusable. Its cells must still be pushed.
     pub fn fault(&mut self, reason: impl Into<String>) {
-        self.faults.push(Fault { row: self.rows, reason: reason.into() });
+        self.faults.push(Fault::new(self.rows, reason));
     }
 
     /// Returns the batch once it is full.

@@ -38,6 +38,12 @@ pub struct Fault {
     pub reason: String,
 }
 
+impl Fault {
+    pub fn new(row: usize, reason: impl Into<String>) -> Self {
+        Fault { row, reason: reason.into() }
+    }
+}
+
 /// Whole rows of one [`Table`].
 #[derive(Clone, Debug, Default)]
 pub struct Batch {

@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use datumsync_connector::{At, Error, Result};
+use datumsync_connector::{At, Error, Result, check_format};
 use datumsync_engine::{LastChange, Operations};
 use datumsync_platform::flush_folder;
 use serde::{Deserialize, Serialize};
@@ -52,16 +52,13 @@ impl Manifest {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             bytes => bytes.at(path.display())?,
         };
-        match serde_json::from_slice(&bytes) {
-            Ok(Version { format }) if format > FORMAT => {
-                let cause = format!("it was written by a newer datumsync (folder format {format}, not {FORMAT})");
-                Err(Error::data(cause).with_cure("upgrade datumsync"))
-            }
-            _ => serde_json::from_slice(&bytes).map_err(|_| {
-                Error::data("it is damaged").with_cure("remove it, and sync once with `if_exists = \"replace\"`")
-            }),
-        }
-        .at(path.display())
+        let version = serde_json::from_slice(&bytes).unwrap_or(Version { format: 0 });
+        check_format(version.format, FORMAT, "it").at(path.display())?;
+        serde_json::from_slice(&bytes).map_err(|_| {
+            Error::data("it is damaged")
+                .with_cure("remove it, and sync once with `if_exists = \"replace\"`")
+                .at(path.display())
+        })
     }
 
     /// Waits for the pipeline's other runs.

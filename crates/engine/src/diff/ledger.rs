@@ -8,10 +8,9 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
 
-use datumsync_connector::{At, Error, Result, State};
+use datumsync_connector::{At, Error, Result, State, TEMPORARY_FILE};
 
 use super::sorter::{Sorted, Sorter};
-use crate::flow::TEMPORARY_FILE;
 
 const CHUNK_BYTES: usize = 8 << 10;
 

@@ -5,9 +5,7 @@ use std::collections::BinaryHeap;
 use std::fs::File;
 use std::io::{BufRead, BufReader, BufWriter, Read, Seek, Write};
 
-use datumsync_connector::{At, Result};
-
-use crate::flow::TEMPORARY_FILE;
+use datumsync_connector::{At, Result, TEMPORARY_FILE};
 
 const MEMORY_BYTES: usize = 64 << 20;
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 use crossbeam_channel::{Receiver, Select, Sender, bounded};
 use datumsync_connector::{Batch, Error, Key, Probe, Result};
 
-pub(crate) use spool::{Spool, TEMPORARY_FILE};
+pub(crate) use spool::Spool;
 
 use crate::diff::Scanned;
 use crate::plan::TablePlan;

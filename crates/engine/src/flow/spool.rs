@@ -3,10 +3,8 @@
 use std::collections::VecDeque;
 use std::io::{Read, Seek, SeekFrom, Write};
 
-use datumsync_connector::{At, Batch, BatchBuilder, Error, Result, Table, Value};
+use datumsync_connector::{At, Batch, BatchBuilder, Error, Result, TEMPORARY_FILE, Table, Value};
 use tempfile::SpooledTempFile;
-
-pub(crate) const TEMPORARY_FILE: &str = "a temporary file (TMPDIR names their folder)";
 
 const MEMORY_BYTES: usize = 16 << 20;
 

@@ -220,7 +220,7 @@ impl Step {
                 let cells = Cells::new(&batch.columns[index])?;
                 let fault = |row| match cells.get(row) {
                     Value::Blob(bytes) => {
-                        wkb::walk(bytes, drop).err().map(|why| Fault { row, reason: format!("after Python, {why}") })
+                        wkb::walk(bytes, drop).err().map(|why| Fault::new(row, format!("after Python, {why}")))
                     }
                     _ => None,
                 };
@@ -294,7 +294,7 @@ impl Step {
         if self.input.key.is_empty() {
             // A conversion without a key cannot tell which rows these are, but still has its warnings to give.
             let place = |row| sent.places.iter().map(|places| places.describe(row) + ": ").collect::<String>();
-            batch.flaws.extend(sent.flaws.iter().map(|flaw| Fault { row: 0, reason: place(flaw.row) + &flaw.reason }));
+            batch.flaws.extend(sent.flaws.iter().map(|flaw| Fault::new(0, place(flaw.row) + &flaw.reason)));
             return Ok((batch, Vec::new()));
         }
         let sent_keys = sent.keys(&self.input)?;

@@ -81,7 +81,7 @@ impl CoordinatePair {
                 Ok(point) => points.extend(point.map(|point| (row, point))),
                 Err((axis, why)) => {
                     let name = &target.columns[self.columns[axis]].name;
-                    faults.push(Fault { row, reason: format!("the coordinate in column {name:?} {why}") });
+                    faults.push(Fault::new(row, format!("the coordinate in column {name:?} {why}")));
                 }
             }
         }
@@ -89,9 +89,8 @@ impl CoordinatePair {
         let [mut east, mut north] =
             [0, 1].map(|axis| points.iter().map(|(_, point)| point[axis].value).collect::<Vec<_>>());
         if !points.is_empty() {
-            faults.extend(self.reprojection.apply(&mut east, &mut north, None)?.iter().map(|fault| Fault {
-                row: points[fault.index].0,
-                reason: format!("the coordinates cannot be transformed: {}", fault.reason),
+            faults.extend(self.reprojection.apply(&mut east, &mut north, None)?.iter().map(|fault| {
+                Fault::new(points[fault.index].0, format!("the coordinates cannot be transformed: {}", fault.reason))
             }));
         }
         let least_decimals =

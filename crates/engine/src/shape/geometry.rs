@@ -41,7 +41,7 @@ impl Mover {
                 self.points[usize::from(run.shape.has_z)].runs.push((Run { offset: start + run.offset, ..run }, row));
             };
             if let Some(Err(reason)) = geometry.map(|geometry| wkb::walk(geometry, visit)) {
-                faults.push(Fault { row, reason: reason.to_owned() });
+                faults.push(Fault::new(row, reason));
             }
         }
         let Some(reprojection) = reprojection else { return Ok(column) };
@@ -93,7 +93,7 @@ impl Points {
                 index += 1;
             }
             if let Some(first) = failed.next_if(|fault| fault.index < index) {
-                faults.push(Fault { row, reason: format!("the geometry cannot be transformed: {}", first.reason) });
+                faults.push(Fault::new(row, format!("the geometry cannot be transformed: {}", first.reason)));
                 while failed.next_if(|fault| fault.index < index).is_some() {}
             }
         }

@@ -44,7 +44,7 @@ impl Shaper {
             let cells = Cells::new(&batch.columns[index])?;
             let reason = format!("the required column {:?} is empty", plan.selection.rows.columns[index].name);
             let blank = (0..batch.rows).filter(|&row| is_blank(cells.get(row)));
-            batch.flaws.extend(blank.map(|row| Fault { row, reason: reason.clone() }));
+            batch.flaws.extend(blank.map(|row| Fault::new(row, reason.clone())));
         }
         for (index, reprojection) in &plan.geometries {
             let column =

@@ -159,7 +159,7 @@ impl Steps {
                     expression.evaluate(batch, |row, outcome| {
                         let fail = |why| {
                             let name = &self.table.columns[*index].name;
-                            faults.push(Fault { row, reason: format!("column {name:?} cannot be computed: {why}") });
+                            faults.push(Fault::new(row, format!("column {name:?} cannot be computed: {why}")));
                             Value::Null
                         };
                         builder.push(0, outcome.unwrap_or_else(fail));

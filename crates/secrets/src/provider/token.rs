@@ -17,8 +17,9 @@ use super::{Pin, Timeout, is_bare_name};
 use crate::memory::confine;
 use crate::secret::{MAX_BYTES, Secret};
 
-/// Stored as the object's `CKA_APPLICATION`. An object that another tool wrote is read as it is.
-const APPLICATION: &str = "datumsync 1";
+/// With the format after it, the object's `CKA_APPLICATION`. An object that another tool wrote is read as it is.
+const APPLICATION: &str = "datumsync ";
+const FORMAT: u32 = 1;
 
 /// Hashes of each token and PIN that it has refused, so that no schedule or watch tries the pair again. The lock also
 /// keeps one thread from finalising a module that another is using.
@@ -52,7 +53,7 @@ impl Token {
             let mut template = token.template();
             template.extend([
                 Attribute::Private(true),
-                Attribute::Application(APPLICATION.into()),
+                Attribute::Application(format!("{APPLICATION}{FORMAT}").into()),
                 Attribute::Value(content.bytes().to_vec()),
             ]);
             // The old object goes only once the new one is safely there.
@@ -80,10 +81,10 @@ impl Token {
             {
                 match attribute {
                     Attribute::Value(bytes) => content = Some(Secret::read(&Zeroizing::new(bytes)[..], MAX_BYTES)?),
-                    Attribute::Application(name)
-                        if name.starts_with(b"datumsync ") && name != APPLICATION.as_bytes() =>
-                    {
-                        return Err(unusable("was written by a newer datumsync").with_cure("upgrade datumsync"));
+                    Attribute::Application(name) => {
+                        let format =
+                            String::from_utf8_lossy(&name).strip_prefix(APPLICATION).and_then(|rest| rest.parse().ok());
+                        crate::check_format(format.unwrap_or(0), FORMAT, &format!("{:?}", token.label))?;
                     }
                     _ => {}
                 }

@@ -12,7 +12,7 @@ use jiff::{SignedDuration, Span, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::keys::{Key, encrypt, machine_code, public_key};
-use super::sealed::{check_version, now};
+use super::sealed::now;
 use crate::secret::{MAX_BYTES, Secret};
 
 const VERSION: u32 = 1;
@@ -95,7 +95,7 @@ impl License {
         let version = text.strip_prefix(FIRST_KEY).and_then(|rest| rest.lines().next()?.parse().ok());
         let foreign =
             || Error::parameters("it is not a licence").with_cure("name a file that `datumsync vault license` made");
-        check_version("licence", version.ok_or_else(foreign)?, VERSION)?;
+        crate::check_format(version.ok_or_else(foreign)?, VERSION, "the licence")?;
         let verified = || {
             let (body, last_line) = text.rsplit_once('\n')?;
             let signature = last_line.strip_prefix(LAST_KEY)?.strip_prefix('"')?.strip_suffix('"')?;

@@ -80,7 +80,7 @@ impl Vault {
         let line_end = plain.bytes().iter().position(|byte| *byte == b'\n').ok_or_else(not_a_vault)?;
         let (header, content) = plain.bytes().split_at(line_end + 1);
         let Version { datumsync_vault: version } = serde_json::from_slice(header).map_err(|_| not_a_vault())?;
-        check_version("vault", version, VERSION)?;
+        crate::check_format(version, VERSION, "the vault")?;
         let header: Header = serde_json::from_slice(header).map_err(|_| not_a_vault())?;
         Ok(Opened {
             owner: header.owner.to_owned(),
@@ -109,14 +109,6 @@ impl Vault {
 /// In whole seconds.
 pub(super) fn now() -> Timestamp {
     Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default()
-}
-
-pub(super) fn check_version(what: &str, found: u32, known: u32) -> Result<()> {
-    if found > known {
-        let cause = format!("the {what} has format {found}, and this datumsync reads only up to format {known}");
-        return Err(Error::parameters(cause).with_cure("upgrade datumsync"));
-    }
-    Ok(())
 }
 
 fn not_a_vault() -> Error {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Duration;
 
-use datumsync_error::{At, Error, Result};
+use datumsync_error::{At, Error, Result, check_format};
 use rusqlite::types::Type;
 use rusqlite::{Connection, Params, Row, TransactionBehavior};
 use serde::Serialize;
@@ -60,10 +60,7 @@ impl Store {
             }
             Ok(format)
         })?;
-        if format > FORMAT {
-            let cause = format!("it was written by a newer datumsync (history format {format}, not {FORMAT})");
-            return Err(Error::data(cause).with_cure("upgrade datumsync").at(store.path.display()));
-        }
+        check_format(format, FORMAT, "it").at(store.path.display())?;
         store.with(|database| database.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL"))?;
         Ok(store)
     }

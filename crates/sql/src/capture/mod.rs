@@ -12,13 +12,13 @@ use std::collections::{BTreeMap, HashMap};
 
 use datumsync_connector::{
     CaptureStatus, Change, Error, Key, Kind, PendingChange, Position, Result, Sink, Subscriber, Table, TableChanges,
-    Value, Window,
+    Value, Window, check_format,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::journal::{Event, Spool};
-use crate::{Link, RowSink, Session, check_format};
+use crate::{Link, RowSink, Session};
 pub(crate) use refetch::existing;
 pub use refetch::refetch;
 pub use registry::{FEEDS, Feed, Membership, REGISTRY, Registry, SUBSCRIPTIONS, WINDOWS};

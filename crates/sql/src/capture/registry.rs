@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use datumsync_connector::{Result, Table, Value};
+use datumsync_connector::{Result, Table, Value, check_format};
 use jiff::Timestamp;
 
 use super::Recording;
 use crate::OwnType::{Integer, Text};
 use crate::session::{collect, integer_at, text_at};
-use crate::{OWN_PREFIX, OwnTable, Session, check_format, digest};
+use crate::{OWN_PREFIX, OwnTable, Session, digest};
 
 pub(super) const FORMAT: i64 = 1;
 pub(super) const MAX_SUBSCRIBER_BYTES: u32 = 255;

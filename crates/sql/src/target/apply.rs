@@ -179,7 +179,7 @@ impl<S: TargetSession> TableWriter for Applier<'_, S> {
                 self.waiting_bytes += row.as_bytes().len();
                 self.waiting.push(Waiting { row, reason });
             } else {
-                faults.push(Fault { row, reason });
+                faults.push(Fault::new(row, reason));
             }
         }
         if self.waiting_bytes > MAX_WAITING_BYTES {

@@ -45,6 +45,7 @@ pub trait TargetSession: Session + 'static {
     /// Waits up to a minute for other runs that write here. The lock outlasts commits, but not the session.
     fn lock(&mut self) -> Result<()>;
 
+    /// Comes after the rollback, so it also removes the cause of an [`Error::cleared_by_rollback`].
     fn unlock(&mut self) -> Result<()>;
 
     /// Starts a transaction that only reads, from one snapshot.
@@ -72,11 +73,6 @@ pub trait TargetSession: Session + 'static {
     }
 
     fn unfit_rows(&mut self, table: &Table, mode: WriteMode, batch: &Batch) -> Result<Vec<Fault>>;
-
-    /// Runs the DDL that the transaction, which is rolled back, turned out to need. Returns whether there was any.
-    fn make_room(&mut self) -> Result<bool> {
-        Ok(false)
-    }
 
     /// Each key as it would be read back from the existing table, or None if no row there can have it.
     fn respell(&mut self, table: &Table, keys: &[Key]) -> Result<Vec<Option<Key>>>;
@@ -108,7 +104,6 @@ pub struct SqlTarget<S: TargetSession> {
     writer: Link<S>,
     builder: Link<S>,
     run: Option<Run>,
-    has_made_room: bool,
 }
 
 struct Run {
@@ -126,7 +121,7 @@ impl<S: TargetSession> SqlTarget<S> {
     pub fn new(connect: impl Fn() -> Result<S> + Send + Sync + 'static) -> Self {
         let connect = Arc::new(connect);
         let link = |connect: Arc<dyn Fn() -> Result<S> + Send + Sync>| Link::new(move || connect());
-        SqlTarget { writer: link(connect.clone()), builder: link(connect), run: None, has_made_room: false }
+        SqlTarget { writer: link(connect.clone()), builder: link(connect), run: None }
     }
 
     /// The session for all but the writes of the transaction, whose locks would keep DDL waiting.
@@ -196,7 +191,6 @@ impl<S: TargetSession> SqlTarget<S> {
         if run.state.is_new && (!run.is_decided || !run.swaps.is_empty()) {
             run.state.drop_if_unused(writer)?;
         }
-        self.has_made_room = writer.make_room()?;
         writer.unlock()
     }
 }
@@ -307,10 +301,6 @@ impl<S: TargetSession> Target for SqlTarget<S> {
     fn unfit_rows(&mut self, table: &Table, mode: WriteMode, batch: &Batch) -> Result<Vec<Fault>> {
         let (session, name) = self.locate(&table.name)?;
         session.unfit_rows(&Table { name, ..table.clone() }, mode, batch)
-    }
-
-    fn has_made_room(&mut self) -> bool {
-        std::mem::take(&mut self.has_made_room)
     }
 
     fn adapt(&mut self, table: &Table) -> Result<()> {

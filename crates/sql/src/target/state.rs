@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use datumsync_connector::{Error, ItemSink, Result, Value};
+use datumsync_connector::{Error, ItemSink, Result, Value, check_format};
 
 use crate::OwnType::{Blob, Bytes, Text};
 use crate::session::{bytes_at, collect, damaged};
-use crate::{OwnTable, Session, check_format, digest};
+use crate::{OwnTable, Session, digest};
 
 const FORMAT: u8 = 1;
 const FLUSH_BYTES: usize = 4 << 20;
@@ -90,7 +90,7 @@ impl StateTable {
         let sql = format!("SELECT item, content FROM {} WHERE section = ? ORDER BY item", self.sql_name);
         session.query(&sql, &[Value::text(section)], &mut |row| {
             let (&[format, length @ ..], content) = bytes_at(row, 1)?.split_first_chunk::<5>().ok_or_else(damaged)?;
-            check_format(format.into(), FORMAT.into(), "the target's state")?;
+            check_format(format, FORMAT, "the target's state")?;
             let (rest, value) = content.split_at_checked(u32::from_be_bytes(length) as usize).ok_or_else(damaged)?;
             let indexed = bytes_at(row, 0)?.iter().skip(1).take(INDEXED_BYTES);
             visit((&indexed.chain(rest).copied().collect::<Vec<u8>>(), value))

@@ -232,7 +232,7 @@ fn push_escaped(text: &str, xml: &mut Vec<u8>) {
 impl Writer for ExcelWriter {
     fn write(&mut self, batch: &Batch) -> Result<Vec<Fault>> {
         let cells = batch.cells()?;
-        let refusal = |row| self.push_row(|column| cells[column].get(row)).err().map(|reason| Fault { row, reason });
+        let refusal = |row| self.push_row(|column| cells[column].get(row)).err().map(|reason| Fault::new(row, reason));
         let faults = (0..batch.rows).filter_map(refusal).collect();
         if self.rows > MAX_ROWS {
             return Err(

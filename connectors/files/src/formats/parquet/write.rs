@@ -131,7 +131,7 @@ impl ParquetWriter {
                     .at(format_args!("column {:?}", column.name))?,
             });
             let reason = || format!("column {:?}: Parquet's type {data_type} cannot hold the value", column.name);
-            faults.extend(refused.into_iter().map(|row| Fault { row, reason: reason() }));
+            faults.extend(refused.into_iter().map(|row| Fault::new(row, reason())));
         }
         faults.sort_by_key(|fault| fault.row);
         faults.dedup_by_key(|fault| fault.row);
