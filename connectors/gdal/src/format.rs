@@ -49,7 +49,10 @@ impl Format for GdalFormat {
     }
 
     fn open(&self, path: &Path, options: &Options) -> Result<Box<dyn Reader>> {
-        Ok(Box::new(Snapshot::open(path, options.encoding.as_deref())?))
+        match self {
+            GdalFormat::FileGeodatabase => crate::geodatabase::open(path, options),
+            _ => Ok(Box::new(Snapshot::open(path, options.encoding.as_deref())?)),
+        }
     }
 
     fn limitations(&self, table: &Table, _options: &Options) -> Result<Vec<Limitation>> {

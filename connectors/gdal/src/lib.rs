@@ -9,6 +9,7 @@ mod early_dates;
 mod ffi;
 mod files;
 mod format;
+mod geodatabase;
 mod geometry;
 mod gml_text;
 mod layout;

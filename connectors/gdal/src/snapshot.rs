@@ -1,7 +1,5 @@
 //! A dataset, open for one pass.
 
-mod catalog;
-mod domains;
 mod kept;
 
 use std::collections::HashMap;
@@ -13,15 +11,14 @@ use std::path::{Path, PathBuf};
 use datumsync_connector::{At, Batch, ColumnType, Error, GeometryColumn, Result, Sink, Table};
 use datumsync_files::text::TextFile;
 use datumsync_files::{Options, Reader, Scratch};
+use datumsync_geodatabase::{Items, aliases_note};
 
 use crate::driver::{Driver, OPEN_OPTIONS};
 use crate::ffi::{Dataset, FieldDefinition, FieldType, Gdal, Layer, Scope, c_string};
 use crate::layout::{self, Layout};
 use crate::shapefile::Shapefile;
 use crate::text::Decoder;
-use crate::write::geodatabase::{self, Origin};
 use crate::{geometry, gml_text, scan, skipped};
-use catalog::Catalog;
 use kept::Kept;
 
 /// From this width on, GDAL reads a Shapefile's whole numbers as floating point unless told to look at them first.
@@ -38,7 +35,7 @@ pub struct Snapshot {
     /// For each layer.
     names: Vec<String>,
     layouts: HashMap<usize, (Layout, Option<Kept>)>,
-    catalog: Catalog,
+    catalog: Items,
     /// Until it is known whether GDAL reads a GML file's texts as they stand.
     search: Option<gml_text::Search>,
     /// Holds the copy that `dataset` reads, if it reads one.
@@ -66,7 +63,7 @@ impl Snapshot {
         let is_gml = driver == Driver::Gml && path.is_file();
         let search = is_gml.then(|| gml_text::Search::start(path, fields(&dataset))).transpose()?;
         let is_geodatabase = driver == Driver::FileGeodatabase;
-        let catalog = if is_geodatabase { Catalog::read(gdal, &scope, path)? } else { Catalog::default() };
+        let catalog = if is_geodatabase { Items::read(path)? } else { Items::default() };
         let mut snapshot = Snapshot {
             gdal,
             path: path.to_owned(),
@@ -139,19 +136,7 @@ impl Snapshot {
         };
         let mut layout = Layout::read(scope, layer, &self.names[index], self.driver, shapefile.as_ref(), text)?;
         if self.driver == Driver::FileGeodatabase {
-            let table = &mut layout.table;
-            let (xml, schema) =
-                (self.catalog.definition(&table.name), domains::geopackage_schema(&self.catalog, &table.name));
-            geodatabase::declare_zones(table, xml);
-            table.native = Origin::native(&self.path, table, xml, schema);
-            // An export renumbers object ids, but a sync that gave new ones would break relationships.
-            if table
-                .columns
-                .first()
-                .is_some_and(|id| id.is_row_id && self.catalog.is_referred_to(&table.name, &id.name))
-            {
-                table.key = vec![0];
-            }
+            self.catalog.complete(&mut layout.table, &self.path);
         }
         Ok(layout)
     }
@@ -220,9 +205,7 @@ impl Reader for Snapshot {
         for (index, name) in self.names.iter().enumerate() {
             if layer(&self.dataset, index)?.fields().iter().any(|field| field.has_alias_or_domain) {
                 notes.push(match self.driver {
-                    Driver::FileGeodatabase => format!(
-                        "the field aliases and domains of {name} are copied only to a File Geodatabase or a GeoPackage"
-                    ),
+                    Driver::FileGeodatabase => aliases_note(name),
                     _ => format!("the field aliases and domains of {name} are not copied"),
                 });
             }
@@ -231,10 +214,13 @@ impl Reader for Snapshot {
     }
 
     fn linked_files(&self) -> Vec<PathBuf> {
-        // A folder holds lock files, which come and go with its readers.
-        let is_own = |file: &PathBuf| file.is_file() && file.extension().is_none_or(|own| own != "lock");
-        self.files.iter().map(PathBuf::from).filter(is_own).collect()
+        self.files.iter().map(PathBuf::from).filter(|file| is_lasting(file)).collect()
     }
+}
+
+/// A folder holds lock files, which come and go with its readers.
+pub fn is_lasting(file: &Path) -> bool {
+    file.is_file() && file.extension().is_none_or(|own| own != "lock")
 }
 
 /// A drawing's encoding where its header's code page, by which GDAL goes, misleads: since AutoCAD 2007 text is UTF-8,

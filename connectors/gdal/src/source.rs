@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use datumsync_connector::{At, Error, Limitation, Result, Table};
 use datumsync_files::{FileSource, Format, FormatInfo, Options, Output, Reader, Writer};
+use datumsync_geodatabase::GeodatabaseReader;
 
 use crate::ffi::Gdal;
-use crate::snapshot::Snapshot;
+use crate::geodatabase;
 
 /// A file, or a folder such as a File Geodatabase, in any vector format that GDAL reads.
 pub struct GdalSource;
@@ -17,7 +18,9 @@ impl GdalSource {
     /// `encoding` overrides what the file declares. Formats with a fixed encoding take no notice of it.
     pub fn open(path: &Path, encoding: Option<&str>) -> Result<FileSource> {
         path.metadata().at(path.display())?;
-        Gdal::load().at(path.display())?;
+        if !GeodatabaseReader::recognises(path) {
+            Gdal::load().at(path.display())?;
+        }
         FileSource::open(path, GdalSource::FORMAT, Options::with_encoding(encoding))
     }
 }
@@ -37,7 +40,7 @@ impl Format for GdalSource {
     }
 
     fn open(&self, path: &Path, options: &Options) -> Result<Box<dyn Reader>> {
-        Ok(Box::new(Snapshot::open(path, options.encoding.as_deref())?))
+        geodatabase::open(path, options)
     }
 
     fn limitations(&self, _table: &Table, _options: &Options) -> Result<Vec<Limitation>> {

@@ -11,7 +11,10 @@ use crate::{push_unsigned, utf16};
 use FieldType::*;
 
 /// From the format's day 0, 30 December 1899, to 1970.
-const DAYS_TO_1970: f64 = 25_569.0;
+pub(crate) const DAYS_TO_1970: f64 = 25_569.0;
+
+/// The width of a text field that has none.
+pub const ANY_WIDTH: u32 = 65_536;
 
 #[derive(Clone)]
 pub struct Field {
@@ -105,12 +108,15 @@ fn days(text: &[u8]) -> Result<f64, Malformed> {
     Ok(seconds as f64 / 3600.0 / 24.0 + DAYS_TO_1970)
 }
 
-/// Its first three groups are stored with their lowest byte first.
 fn guid(text: &[u8]) -> Option<[u8; 16]> {
     let digits = str::from_utf8(text).ok()?.replace(['{', '-', '}'], "");
-    let mut bytes = u128::from_str_radix(&digits, 16).ok()?.to_be_bytes();
+    Some(turn_guid(u128::from_str_radix(&digits, 16).ok()?.to_be_bytes()))
+}
+
+/// Its first three groups are stored with their lowest byte first.
+pub(crate) fn turn_guid(mut bytes: [u8; 16]) -> [u8; 16] {
     [0..4, 4..6, 6..8].into_iter().for_each(|group| bytes[group].reverse());
-    Some(bytes)
+    bytes
 }
 
 impl Field {

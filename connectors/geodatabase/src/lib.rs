@@ -1,23 +1,31 @@
-//! Writes a File Geodatabase of plain tables: points, straight lines and polygons, with or without heights.
+//! Reads a File Geodatabase's ordinary tables, and writes plain ones: points, straight lines and polygons.
 //!
 //! Esri has not published the format, and GDAL's files are the ones known to suit ArcGIS. So these are laid out as
-//! GDAL lays them out, and tests hold them to that. The `gdal` connector writes all else.
+//! GDAL lays them out, and tests hold them to that. The `gdal` connector reads and writes all else.
 
 mod catalog;
 mod definition;
+mod domains;
 mod field;
 mod grid;
 mod index;
+mod items;
+mod origin;
+mod read;
 mod shape;
 mod table;
+pub mod xml;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use datumsync_connector::Result;
 
-pub use field::{Field, FieldType, GeometryField, GeometryKind};
+pub use field::{ANY_WIDTH, Field, FieldType, GeometryField, GeometryKind};
 pub use grid::{Grid, Reference};
+pub use items::{Items, aliases_note};
+pub use origin::Origin;
+pub use read::GeodatabaseReader;
 pub use table::TableFile;
 
 /// Names are letters, digits and `_`, and differ in more than letter case.

@@ -12,10 +12,10 @@ use crate::field::{Field, FieldType, GeometryField};
 use crate::index;
 use crate::shape::{Encoder, Extent};
 
-const HEADER_BYTES: u64 = 40;
+pub(crate) const HEADER_BYTES: u64 = 40;
 
 /// Places are kept in blocks of so many ids. A block without a row is left out.
-const BLOCK: u32 = 1024;
+pub(crate) const BLOCK: u32 = 1024;
 const PLACE_BYTES: usize = 5;
 
 const MAX_ROW_BYTES: usize = i32::MAX as usize;

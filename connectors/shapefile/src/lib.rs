@@ -20,6 +20,12 @@ use datumsync_files::{Format, FormatInfo, Options, Output, Reader, Writer};
 
 pub use read::needs_gdal;
 
+/// For the File Geodatabase, whose geometries are packed shapes.
+pub mod shapes {
+    pub use crate::shp::record::{Form, Record};
+    pub use crate::shp::{Class, ShapeType};
+}
+
 /// Readers that use signed offsets, as most do, stop here.
 const MAX_FILE_BYTES: u64 = i32::MAX as u64;
 

@@ -45,8 +45,13 @@ impl Ring<'_> {
     /// Whether another ring, which may touch this one but does not cross it, lies inside.
     pub fn contains(self, other: Ring) -> bool {
         const TRIES: usize = 16;
+        self.has_inside(other, TRIES).unwrap_or(true)
+    }
+
+    /// None if so many of the other's points, and of the middles of its edges, all lie on this ring.
+    fn has_inside(self, other: Ring, tries: usize) -> Option<bool> {
         let middles = other.edges().map(|([ax, ay], [bx, by])| [ax.midpoint(bx), ay.midpoint(by)]);
-        other.points().take(TRIES).chain(middles.take(TRIES)).find_map(|point| self.surrounds(point)).unwrap_or(true)
+        other.points().take(tries).chain(middles.take(tries)).find_map(|point| self.surrounds(point))
     }
 }
 
@@ -75,6 +80,37 @@ impl Extent {
     }
 }
 
+/// Rings by strips from west to east, so that one is not compared with every other.
+struct Strips<'a> {
+    bounds: &'a [Extent],
+    all: Extent,
+    rings: Vec<Vec<usize>>,
+}
+
+impl<'a> Strips<'a> {
+    /// For so many of the rings with these bounds.
+    fn new(bounds: &'a [Extent], count: usize) -> Self {
+        let all = bounds.iter().fold(Extent::EMPTY, |all, own| all.with(*own));
+        Strips { bounds, all, rings: vec![Vec::new(); count.isqrt().max(1)] }
+    }
+
+    fn at(&self, x: f64) -> usize {
+        let ([west, _, east, _], count) = (self.all.0, self.rings.len());
+        (((x - west) / (east - west) * count as f64) as usize).min(count - 1)
+    }
+
+    fn add(&mut self, ring: usize) {
+        let [west, _, east, _] = self.bounds[ring].0;
+        (self.at(west)..=self.at(east)).for_each(|strip| self.rings[strip].push(ring));
+    }
+
+    /// Those whose bounds cover this ring's, in the order in which they were added.
+    fn around(&self, ring: usize) -> impl DoubleEndedIterator<Item = usize> {
+        let own = self.bounds[ring];
+        self.rings[self.at(own.0[0])].iter().copied().filter(move |&other| self.bounds[other].covers(own))
+    }
+}
+
 /// For each ring, the outer ring that it is a hole in, or itself.
 ///
 /// Outer rings run the way of the largest, which is clockwise unless the file is at fault.
@@ -88,18 +124,10 @@ pub(crate) fn owners(rings: &[Ring]) -> Vec<usize> {
     }
     outers.sort_by(|&a, &b| turns[a].abs().total_cmp(&turns[b].abs()));
     let bounds: Vec<Extent> = rings.iter().map(|ring| ring.bounds()).collect();
-
-    // Strips from west to east, so that a hole is not compared with every outer ring.
-    let [west, _, east, _] = bounds.iter().fold(Extent::EMPTY, |all, own| all.with(*own)).0;
-    let count = outers.len().isqrt().max(1);
-    let strip = |x: f64| (((x - west) / (east - west) * count as f64) as usize).min(count - 1);
-    let mut strips = vec![Vec::new(); count];
-    for outer in outers {
-        (strip(bounds[outer].0[0])..=strip(bounds[outer].0[2])).for_each(|index| strips[index].push(outer));
-    }
+    let mut strips = Strips::new(&bounds, outers.len());
+    outers.into_iter().for_each(|outer| strips.add(outer));
     for hole in holes {
-        let near = strips[strip(bounds[hole].0[0])].iter().copied();
-        let mut around = near.filter(|&outer| bounds[outer].covers(bounds[hole])).peekable();
+        let mut around = strips.around(hole).peekable();
         while let Some(outer) = around.next() {
             // By the format's rule it is a hole in something, so the last candidate needs no test.
             if around.peek().is_none() || rings[outer].contains(rings[hole]) {
@@ -107,6 +135,25 @@ pub(crate) fn owners(rings: &[Ring]) -> Vec<usize> {
                 break;
             }
         }
+    }
+    owners
+}
+
+/// Likewise, whatever their directions: a ring is a hole if the smallest around it is not one.
+pub fn owners_by_nesting(rings: &[Ring]) -> Vec<usize> {
+    const TRIANGLE_BYTES: usize = 4 * 16;
+    let mut owners: Vec<usize> = (0..rings.len()).collect();
+    if rings.iter().any(|ring| ring.0.len() < TRIANGLE_BYTES) {
+        return owners;
+    }
+    let mut by_size: Vec<(f64, usize)> = rings.iter().map(|ring| ring.turn().abs()).zip(0..).collect();
+    by_size.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let bounds: Vec<Extent> = rings.iter().map(|ring| ring.bounds()).collect();
+    let mut strips = Strips::new(&bounds, rings.len());
+    for (_, ring) in by_size {
+        let around = strips.around(ring).rfind(|&other| rings[other].has_inside(rings[ring], usize::MAX) == Some(true));
+        owners[ring] = around.filter(|&other| owners[other] == other).unwrap_or(ring);
+        strips.add(ring);
     }
     owners
 }

@@ -32,6 +32,7 @@ mod plan;
 mod proj;
 mod readings;
 mod request;
+mod spelled;
 mod transformation;
 
 pub use angle::Angles;
@@ -43,4 +44,5 @@ pub use model::ModelName;
 pub use model::helmert::Convention;
 pub use readings::{Reading, each_reading};
 pub use request::{Heights, Request, Tolerance};
+pub use spelled::Spelled;
 pub use transformation::{PointFault, Transformation};

@@ -42,7 +42,7 @@ pub fn is_plain_name(name: &str) -> bool {
 pub fn limitations(table: &Table) -> Vec<Limitation> {
     let mut limitations = Vec::new();
     let mut limit = |loses_data, text| limitations.push(Limitation { text, loses_data });
-    let origin = super::geodatabase::Origin::of(table);
+    let origin = datumsync_geodatabase::Origin::of(table);
     if let Some(name) = origin.as_ref().and_then(|origin| origin.lost_subtype_field(table)) {
         limit(false, format!("its subtypes are not copied, since column {name:?} is dropped, renamed or retyped"));
     }

@@ -1,10 +1,10 @@
 //! Writes through GDAL what is more than [`plain`] in a File Geodatabase.
 
 mod fit;
-pub mod geodatabase;
+mod geodatabase;
 mod plain;
 mod rows;
-pub mod subtypes;
+mod subtypes;
 
 use std::ffi::CString;
 use std::path::{Path, PathBuf};
@@ -12,13 +12,12 @@ use std::path::{Path, PathBuf};
 use datumsync_connector::wkb::Shape;
 use datumsync_connector::{At, Batch, ColumnType, Crs, Error, Fault, Result, Table};
 use datumsync_files::Writer;
-use datumsync_geodatabase::Grid;
+use datumsync_geodatabase::{Grid, Origin, xml};
 
 use crate::cell::column_type;
 use crate::ffi::{Dataset, Gdal, NewDataset, Scope, c_string, checked_address, checking_writes};
 use crate::snapshot::{address, layer, open_dataset};
 pub use fit::limitations;
-use geodatabase::Origin;
 pub use plain::GeodatabaseWriter;
 use rows::{Plan, geometries};
 
@@ -95,9 +94,9 @@ impl GdalWriter {
         options.extend(geometry.map(|(index, _)| format!("GEOMETRY_NAME={}", table.columns[index].name)));
         let xml = model.and_then(|(original, layer)| dataset.definition_of(original, layer));
         // GDAL would declare UTC, also for times that have no zone.
-        options.push(format!("TIME_IN_UTC={}", xml.as_deref().is_some_and(geodatabase::is_in_utc)));
+        options.push(format!("TIME_IN_UTC={}", xml.as_deref().is_some_and(xml::is_in_utc)));
         let keeps_subtypes = origin.as_ref().is_some_and(|origin| origin.lost_subtype_field(table).is_none());
-        let subtypes = xml.as_deref().filter(|_| keeps_subtypes).and_then(subtypes::elements);
+        let subtypes = xml.as_deref().filter(|_| keeps_subtypes).and_then(xml::subtypes);
         if let Some(xml) = xml {
             options.extend(geodatabase::layer_options(&xml, crs.is_some_and(Crs::is_in_degrees)));
             self.copied.extend(origin.map(|origin| origin.layer).filter(|name| *name == table.name));
@@ -174,7 +173,7 @@ impl GdalWriter {
                 Ok(id) if feature.store(id.map(i64::from), geometry) => {}
                 // It may be the disk, and the file may be damaged, so it is not a matter of one row.
                 Ok(_) => return Err(failed(&scope, "write a row")),
-                Err(reason) => faults.push(Fault { row, reason }),
+                Err(reason) => faults.push(Fault::new(row, reason)),
             }
         }
         scope.complaint().map_or(Ok(faults), |complaint| Err(unwritten(&complaint)))

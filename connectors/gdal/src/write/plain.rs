@@ -8,15 +8,13 @@ use datumsync_connector::wkb::{self, GeometryType};
 use datumsync_connector::{Batch, Crs, Error, Fault, Result, Table, Value};
 use datumsync_files::Writer;
 use datumsync_geodatabase as own;
-use datumsync_geodatabase::{Geodatabase, GeometryField, GeometryKind, Grid, Layer, Reference, TableFile};
+use datumsync_geodatabase::{
+    ANY_WIDTH, Geodatabase, GeometryField, GeometryKind, Grid, Layer, Origin, Reference, TableFile,
+};
 
-use super::geodatabase::Origin;
 use super::rows::{Plan, geometries};
 use super::{GdalWriter, fit, spell};
 use crate::ffi::FieldType;
-
-/// The width of a text field that has none.
-const ANY_WIDTH: u32 = 65_536;
 
 /// Of a name, and of a CRS's definition.
 const MAX_NAME_CHARS: usize = 64;
@@ -92,7 +90,7 @@ impl Writer for GeodatabaseWriter {
             };
             match fill() {
                 Ok(id) => file.store(id)?,
-                Err(reason) => faults.push(Fault { row, reason }),
+                Err(reason) => faults.push(Fault::new(row, reason)),
             }
         }
         Ok(faults)

@@ -2,9 +2,9 @@
 
 use datumsync_connector::wkb::{self, Shape};
 use datumsync_connector::{Cells, ColumnType, Table, Value};
+use datumsync_geodatabase::Origin;
 
 use super::fit;
-use super::geodatabase::Origin;
 use crate::ffi::FieldType;
 
 pub struct Slot {

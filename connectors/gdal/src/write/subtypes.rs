@@ -5,7 +5,6 @@ use std::path::Path;
 
 use datumsync_connector::Result;
 
-use super::geodatabase::element;
 use super::{failed, unwritten};
 use crate::ffi::checked_address;
 use crate::ffi::{Field, Gdal, NewDataset, Scope};
@@ -17,28 +16,7 @@ const LINKS: &str = "a00000006.gdbtable";
 /// What follows the subtypes in a definition, of all that GDAL writes. The last is the end of the whole.
 const LATER: [&str; 3] = ["<IsTimeInUTC>", "<FeatureType>", "</"];
 
-fn whole<'a>(xml: &'a str, name: &str) -> Option<&'a str> {
-    let (start, end) = (xml.find(&format!("<{name}"))?, format!("</{name}>"));
-    xml.get(start..start + xml[start..].find(&end)? + end.len())
-}
-
-/// The elements of a layer's definition that hold its subtypes, if it has any.
-pub fn elements(xml: &str) -> Option<String> {
-    element(xml, "SubtypeFieldName")?;
-    Some(["SubtypeFieldName", "DefaultSubtypeCode", "Subtypes"].iter().filter_map(|name| whole(xml, name)).collect())
-}
-
-/// The field of the subtypes' codes, and those to which they give defaults or domains.
-pub fn fields(xml: &str) -> Vec<String> {
-    let Some(own) = elements(xml) else { return Vec::new() };
-    let others = own.split_inclusive("</FieldName>").filter_map(|piece| element(piece, "FieldName"));
-    let mut names: Vec<String> = element(&own, "SubtypeFieldName").into_iter().chain(others).collect();
-    names.sort();
-    names.dedup();
-    names
-}
-
-/// Gives layers of the closed geodatabase at `path`, by their names, these [`elements`].
+/// Gives layers of the closed geodatabase at `path`, by their names, the elements of their subtypes.
 pub fn add(gdal: &'static Gdal, path: &Path, subtypes: &[(String, String)]) -> Result<()> {
     let scope = Scope::enter(gdal);
     for (name, elements) in subtypes {

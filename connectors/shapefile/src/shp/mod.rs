@@ -1,7 +1,7 @@
 //! The `.shp` file and its index, the `.shx` file.
 
 pub mod read;
-mod record;
+pub mod record;
 pub mod write;
 
 const FILE_CODE: u32 = 9994;

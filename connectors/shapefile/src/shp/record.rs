@@ -11,10 +11,11 @@ use crate::rings::{Ring, owners};
 const CUT_SHORT: &str = "the shape is corrupt: it is shorter than its counts say";
 
 pub struct Record<'a> {
-    class: Class,
-    starts: &'a [[u8; 4]],
-    positions: &'a [u8],
-    heights: &'a [u8],
+    pub class: Class,
+    /// The first point of each part. They ascend from 0, and lie within `positions`.
+    pub starts: &'a [[u8; 4]],
+    pub positions: &'a [u8],
+    pub heights: &'a [u8],
     /// Empty if the record has no room for them.
     pub measures: &'a [u8],
 }
@@ -104,17 +105,19 @@ impl<'a> Record<'a> {
         (0..self.starts.len()).map(move |part| ring(self.part(part)))
     }
 
-    fn owners(&self) -> Vec<usize> {
-        owners(&self.rings().collect::<Vec<_>>())
-    }
-
     /// Whether it is more than one line or polygon.
     pub fn is_multiple(&self) -> bool {
-        let outers = || self.owners().iter().enumerate().filter(|(ring, owner)| ring == *owner).count();
+        let owners = || owners(&self.rings().collect::<Vec<_>>());
+        let outers = || owners().iter().enumerate().filter(|(ring, owner)| ring == *owner).count();
         self.starts.len() > 1 && (self.class == Class::Line || outers() > 1)
     }
 
     pub fn push_wkb(&self, form: Form, out: &mut Vec<u8>) {
+        self.push_wkb_by(form, owners, out);
+    }
+
+    /// `owners` is the rule that finds the holes.
+    pub fn push_wkb_by(&self, form: Form, owners: fn(&[Ring]) -> Vec<usize>, out: &mut Vec<u8>) {
         form.start(form.geometry_type(), out);
         let parts = self.starts.len();
         match self.class {
@@ -137,7 +140,8 @@ impl<'a> Record<'a> {
             }
             Class::Polygon if parts == 1 => self.push_polygons(form, &[(0, 0)], out),
             Class::Polygon => {
-                let mut rings: Vec<(usize, usize)> = self.owners().into_iter().zip(0..).collect();
+                let owners = owners(&self.rings().collect::<Vec<_>>());
+                let mut rings: Vec<(usize, usize)> = owners.into_iter().zip(0..).collect();
                 if form.reading == Reading::Verbatim {
                     // Each hole goes with the outer ring before it, which keeps both the order and the area.
                     let mut latest = 0;

@@ -69,6 +69,7 @@ unsafe extern "C" {
 
     pub fn proj_get_type(object: Pj) -> c_int;
     pub fn proj_is_crs(object: Pj) -> c_int;
+    pub fn proj_is_deprecated(object: Pj) -> c_int;
     pub fn proj_get_name(object: Pj) -> Text;
     pub fn proj_get_id_auth_name(object: Pj, index: c_int) -> Text;
     pub fn proj_get_id_code(object: Pj, index: c_int) -> Text;

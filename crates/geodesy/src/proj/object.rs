@@ -4,6 +4,7 @@
 //! answers null or zero for an object of the wrong class, and it skips output pointers that are null.
 #![allow(clippy::undocumented_unsafe_blocks)]
 
+use std::ffi::CStr;
 use std::ptr::{null, null_mut};
 
 use super::context::{Context, copy_text};
@@ -69,6 +70,10 @@ impl<'c> Object<'c> {
         unsafe { ffi::proj_is_crs(self.raw) != 0 }
     }
 
+    pub fn is_deprecated(&self) -> bool {
+        unsafe { ffi::proj_is_deprecated(self.raw) != 0 }
+    }
+
     pub fn name(&self) -> String {
         unsafe { copy_text(ffi::proj_get_name(self.raw)) }.unwrap_or_default()
     }
@@ -79,19 +84,23 @@ impl<'c> Object<'c> {
     }
 
     pub fn wkt1(&self) -> Option<String> {
-        self.wkt(ffi::WKT1_GDAL)
+        self.wkt(ffi::WKT1_GDAL, None)
+    }
+
+    pub fn wkt1_with_axes(&self) -> Option<String> {
+        self.wkt(ffi::WKT1_GDAL, Some(c"OUTPUT_AXIS=YES"))
     }
 
     pub fn wkt_esri(&self) -> Option<String> {
-        self.wkt(ffi::WKT1_ESRI)
+        self.wkt(ffi::WKT1_ESRI, None)
     }
 
     pub fn wkt2(&self) -> Option<String> {
-        self.wkt(ffi::WKT2_2019)
+        self.wkt(ffi::WKT2_2019, None)
     }
 
-    fn wkt(&self, dialect: i32) -> Option<String> {
-        let options = [c"MULTILINE=NO".as_ptr(), null()];
+    fn wkt(&self, dialect: i32, option: Option<&CStr>) -> Option<String> {
+        let options = [c"MULTILINE=NO".as_ptr(), option.map_or(null(), CStr::as_ptr), null()];
         unsafe { copy_text(ffi::proj_as_wkt(self.context.0, self.raw, dialect, options.as_ptr())) }
     }
 
@@ -181,9 +190,14 @@ impl<'c> Object<'c> {
 
     /// EPSG entries that resemble this CRS, best first, each with PROJ's confidence in percent.
     pub fn identify(&self) -> Vec<(Self, i32)> {
-        let mut confidence = null_mut();
+        self.identify_in(Some(c"EPSG"))
+    }
+
+    /// Likewise, among one authority's entries or all.
+    pub fn identify_in(&self, authority: Option<&CStr>) -> Vec<(Self, i32)> {
+        let (authority, mut confidence) = (authority.map_or(null(), CStr::as_ptr), null_mut());
         unsafe {
-            let list = ffi::proj_identify(self.context.0, self.raw, c"EPSG".as_ptr(), null(), &mut confidence);
+            let list = ffi::proj_identify(self.context.0, self.raw, authority, null(), &mut confidence);
             let found = self.take_list(list).into_iter().map(|(index, crs)| (crs, *confidence.add(index))).collect();
             ffi::proj_int_list_destroy(confidence);
             found

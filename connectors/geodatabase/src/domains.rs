@@ -4,15 +4,15 @@ use std::collections::{BTreeSet, HashSet};
 
 use serde_json::{Value as Json, json};
 
-use super::Catalog;
-use crate::write::geodatabase::{each_element, element};
+use crate::Items;
+use crate::xml::{each_element, element};
 
-pub fn geopackage_schema(catalog: &Catalog, table: &str) -> Json {
+pub fn geopackage_schema(items: &Items, table: &str) -> Json {
     let (mut columns, mut aliases, mut used) = (Vec::new(), HashSet::new(), BTreeSet::new());
-    for field in each_element(catalog.definition(table), "GPFieldInfoEx") {
+    for field in each_element(items.definition(table), "GPFieldInfoEx") {
         let name = element(field, "Name");
         let alias = element(field, "AliasName").filter(|alias| Some(alias) != name.as_ref());
-        let domain = element(field, "DomainName").filter(|domain| !constraints(catalog, domain).is_empty());
+        let domain = element(field, "DomainName").filter(|domain| !constraints(items, domain).is_empty());
         if alias.is_some() || domain.is_some() {
             // GDAL shows `name` as the alias, but only `title` may repeat within a table.
             let unique = alias.clone().filter(|alias| aliases.insert(alias.clone()));
@@ -20,13 +20,13 @@ pub fn geopackage_schema(catalog: &Catalog, table: &str) -> Json {
             used.extend(domain);
         }
     }
-    let domains: Vec<Json> = used.iter().flat_map(|domain| constraints(catalog, domain)).collect();
+    let domains: Vec<Json> = used.iter().flat_map(|domain| constraints(items, domain)).collect();
     json!({"data_columns": columns, "domains": domains})
 }
 
 /// None for a range of times, which a GeoPackage cannot hold.
-fn constraints(catalog: &Catalog, name: &str) -> Vec<Json> {
-    let xml = catalog.domain(name);
+fn constraints(items: &Items, name: &str) -> Vec<Json> {
+    let xml = items.domain(name);
     let row = |kind, value, [min, max]: [Option<Json>; 2], description| {
         let is_inclusive = min.as_ref().map(|_| 1);
         json!({

@@ -1,0 +1,53 @@
+//! Reads a File Geodatabase without GDAL, which is loaded only for the first table that is not ordinary.
+
+use std::path::{Path, PathBuf};
+
+use datumsync_connector::{At, Batch, Result, Sink, Table};
+use datumsync_files::{Options, Reader};
+use datumsync_geodatabase::GeodatabaseReader;
+
+use crate::snapshot::{Snapshot, is_lasting};
+
+struct Geodatabase {
+    path: PathBuf,
+    own: GeodatabaseReader,
+    gdal: Option<Snapshot>,
+}
+
+/// Anything that is not such a folder is GDAL's to open.
+pub fn open(path: &Path, options: &Options) -> Result<Box<dyn Reader>> {
+    Ok(match GeodatabaseReader::open(path)? {
+        Some(own) => Box::new(Geodatabase { path: path.to_owned(), own, gdal: None }),
+        None => Box::new(Snapshot::open(path, options.encoding.as_deref())?),
+    })
+}
+
+impl Geodatabase {
+    fn gdal(&mut self, table: &str) -> Result<&mut Snapshot> {
+        let snapshot = self.gdal.take().map_or_else(|| Snapshot::open(&self.path, None), Ok).at(table)?;
+        Ok(self.gdal.insert(snapshot))
+    }
+}
+
+impl Reader for Geodatabase {
+    fn tables(&mut self) -> Result<Vec<String>> {
+        Ok(self.own.tables())
+    }
+
+    fn describe(&mut self, name: &str) -> Result<Table> {
+        self.own.describe(name)?.map_or_else(|| self.gdal(name)?.describe(name), Ok)
+    }
+
+    fn scan(&mut self, table: &Table, sink: Sink<Batch>) -> Result<()> {
+        if self.own.scan(table, sink)? { Ok(()) } else { self.gdal(&table.name)?.scan(table, sink) }
+    }
+
+    fn notes(&mut self) -> Result<Vec<String>> {
+        Ok(self.own.notes())
+    }
+
+    fn linked_files(&self) -> Vec<PathBuf> {
+        let files = self.path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        files.filter(|file| is_lasting(file)).collect()
+    }
+}
