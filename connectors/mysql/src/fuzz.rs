@@ -45,7 +45,7 @@ pub fn row(packets: &[&[u8]]) -> bool {
     [false, true].map(|is_binary| read_row(&fields, is_binary, row, &mut Vec::new()).is_ok()).contains(&true)
 }
 
-struct NoServer;
+pub(crate) struct NoServer;
 
 impl Spelling for NoServer {
     fn fold(&self, name: &str) -> String {

@@ -134,6 +134,11 @@ impl Failure {
         matches!(self, Failure::Server(error) if error.code == code)
     }
 
+    /// Whether the server holds back transactions that were logged under the opposite `gtid_mode`.
+    pub fn is_about_gtid_mode(&self) -> bool {
+        matches!(self, Failure::Server(error) if error.code == LOG_UNREADABLE && error.message.contains("GTID_MODE"))
+    }
+
     pub fn is_denial(&self) -> bool {
         matches!(self, Failure::Server(error) if error.is_denial())
     }

@@ -21,6 +21,9 @@ fn a_server_of_its_own_goes_through_every_mishap(flavour: Flavour) {
     let [_, by_log] = &pairs;
     a_wrong_setting_is_named_and_loses_nothing(by_log);
     compressed_and_unsummed_events_are_read(by_log);
+    if flavour == Flavour::MySql {
+        turning_gtids_on_loses_nothing(by_log);
+    }
     a_purged_or_reset_log_stops_the_sync(by_log);
     a_watch_outlasts_a_crash(&server, &pairs);
     a_source_restored_from_a_backup_must_copy_afresh(&server, &pairs);
@@ -67,6 +70,15 @@ fn compressed_and_unsummed_events_are_read(pair: &Pair) {
         pair.follow("DO 0");
     }
     pair.follow("CREATE TABLE kept AS SELECT * FROM parcels WHERE id > 1; TRUNCATE parcels; INSERT INTO parcels SELECT * FROM kept; DROP TABLE kept");
+}
+
+/// It leaves them on, as the restart after the crash will: else the server would withhold what was logged last.
+fn turning_gtids_on_loses_nothing(pair: &Pair) {
+    pair.source.ask("UPDATE parcels SET note = 'without a GTID' WHERE id = 2");
+    pair.source.ask("SET GLOBAL gtid_mode = ON_PERMISSIVE; SET GLOBAL gtid_mode = ON");
+    pair.run("sync").fails(1, &["`gtid_mode` was changed", "ON_PERMISSIVE"]);
+    assert_eq!(counts(&pair.follow("SET GLOBAL gtid_mode = ON_PERMISSIVE"), "parcels"), [0, 1, 0, 0]);
+    pair.follow("SET GLOBAL gtid_mode = ON; UPDATE parcels SET note = 'with one' WHERE id = 2");
 }
 
 fn a_purged_or_reset_log_stops_the_sync(pair: &Pair) {

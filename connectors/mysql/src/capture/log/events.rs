@@ -327,3 +327,22 @@ impl<'a, S: Spelling> Scan<'a, S> {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fuzz::NoServer;
+
+    #[test]
+    fn an_unknown_event_stops_the_run_unless_the_server_calls_it_ignorable() {
+        let take = |flags: u64| {
+            let start = Coordinate { file: "log.000001".to_owned(), offset: 4 };
+            let mut event = [0; HEADER_BYTES];
+            (event[4], event[17]) = (99, flags as u8);
+            Scan::new(&mut NoServer, &[], &Place { start, witness: None, prepared: BTreeMap::new() }, None).take(&event)
+        };
+        let refusal = take(0).unwrap_err();
+        assert!(refusal.message().ends_with("unknown type 99") && !refusal.kind().is_passing(), "{refusal}");
+        take(IGNORABLE).unwrap();
+    }
+}

@@ -177,6 +177,10 @@ fn follow(address: &Address, from: &Place, end: &Coordinate, scan: &mut Scan) ->
     let offset = u32::try_from(from.start.offset)
         .map_err(|_| Error::unavailable("the binary log is about to start a new file"))?;
     match client.dump_log(&from.start.file, offset, &mut |event| scan.take(event).map(|()| !scan.has_reached(end))) {
+        Err(failure) if failure.is_about_gtid_mode() => {
+            Err(Error::data("the server withholds the part of its binary log from before `gtid_mode` was changed")
+                .with_cure("for one sync, set `gtid_mode` from ON to ON_PERMISSIVE, or from OFF to OFF_PERMISSIVE; or use `sync --recopy`"))
+        }
         Err(failure) if failure.is(LOG_UNREADABLE) => Err(broken_off(&from.start)),
         Err(failure) if failure.is_denial() => Err(Error::system("the source's user may not read the binary log")
             .with_cure(format!(
