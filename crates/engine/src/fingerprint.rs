@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::plan::TablePlan;
 use crate::select::Selection;
-use crate::select::secrets::names_variable;
+use crate::select::secrets::named_in;
 use crate::{Job, TypeName};
 
 /// Settings left at their default are left out, so that a new setting does not invalidate stored fingerprints.
@@ -40,8 +40,7 @@ pub(crate) fn fingerprint(job: &Job, plan: &TablePlan) -> String {
     let settings = [("query", &rule.query), ("where", &rule.filter)];
     let sql = settings.into_iter().filter_map(|(setting, text)| Some((setting, "", text.as_ref()?)));
     for (setting, column, text) in sql.chain(rule.columns.iter().map(|(name, text)| ("column", name.as_str(), text))) {
-        let named = job.variables.iter().filter(|(name, _)| names_variable(text, name));
-        let values: Vec<_> = named.map(|(_, variable)| &variable.value).collect();
+        let values: Vec<_> = named_in(&[text], &job.variables).map(|(_, variable)| &variable.value).collect();
         add(setting, json!([column, text, values]).to_string().as_bytes());
     }
     if let Some(step) = &plan.steps.python {
@@ -59,8 +58,8 @@ pub(crate) fn fingerprint(job: &Job, plan: &TablePlan) -> String {
 pub(crate) fn row_choice(job: &Job, plan: &TablePlan) -> Option<String> {
     let rule = &plan.selection.rule;
     let sql = [&rule.query, &rule.filter];
-    let is_named = |name: &str| sql.into_iter().flatten().any(|sql| names_variable(sql, name));
-    let named = job.variables.iter().filter(|(name, variable)| !variable.is_secret && is_named(name));
+    let texts: Vec<_> = sql.into_iter().flatten().collect();
+    let named = named_in(&texts, &job.variables).filter(|(_, variable)| !variable.is_secret);
     let values: Vec<_> = named.map(|(_, variable)| &variable.value).collect();
     let python = plan.steps.python.as_ref().map(|step| (&step.function.name, &step.code));
     rule.picks_rows()

@@ -82,14 +82,15 @@ impl Running {
     /// Like [`eventually`], but shows what the process printed if it ends first or nothing happens.
     #[track_caller]
     pub fn brings_about(&mut self, mut has_happened: impl FnMut() -> bool) {
-        let started = Instant::now();
-        while !has_happened() {
-            let child = self.0.as_mut().unwrap();
-            if child.try_wait().unwrap().is_some() || started.elapsed() > PATIENCE {
-                child.kill().unwrap();
-                panic!("it never happened: {:#?}", Running(self.0.take()).wait());
-            }
-            std::thread::sleep(Duration::from_millis(20));
+        let child = self.0.as_mut().unwrap();
+        let mut is_there = false;
+        waits_for(|| {
+            is_there = has_happened();
+            is_there || child.try_wait().unwrap().is_some()
+        });
+        if !is_there {
+            child.kill().unwrap();
+            panic!("it never happened: {:#?}", Running(self.0.take()).wait());
         }
     }
 
@@ -154,12 +155,20 @@ impl Ran {
 
 /// Waits for what another process is about to do. The limit only keeps a broken test from hanging.
 #[track_caller]
-pub fn eventually(mut has_happened: impl FnMut() -> bool) {
+pub fn eventually(has_happened: impl FnMut() -> bool) {
+    assert!(waits_for(has_happened), "it never happened");
+}
+
+/// Returns false once its patience is gone.
+fn waits_for(mut has_happened: impl FnMut() -> bool) -> bool {
     let started = Instant::now();
     while !has_happened() {
-        assert!(started.elapsed() < PATIENCE, "it never happened");
+        if started.elapsed() > PATIENCE {
+            return false;
+        }
         std::thread::sleep(Duration::from_millis(20));
     }
+    true
 }
 
 fn interpreter() -> PathBuf {
