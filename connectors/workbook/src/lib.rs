@@ -4,6 +4,8 @@
 //! [`Sheets`] marks a source's tables with their workbook, and [`KeptWorkbook`] writes such tables.
 
 mod edits;
+#[doc(hidden)]
+pub mod fuzz;
 mod original;
 mod package;
 mod passed;

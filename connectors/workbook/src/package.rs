@@ -125,7 +125,7 @@ fn write_patched(mut patch: Patch, sheet: &str, out: &mut impl Write) -> Result<
 }
 
 /// Old coordinates that were stored as text would otherwise stay in the file, unseen.
-fn clear_unused(table: &str, texts: &SharedTexts, is_secret: bool) -> Result<String> {
+pub fn clear_unused(table: &str, texts: &SharedTexts, is_secret: bool) -> Result<String> {
     let mut index = 0;
     xml::rewrite(table, &["si"], |item, out| {
         if !texts.used.contains(&index) && (is_secret || texts.replaced.contains(&index)) {
@@ -139,7 +139,7 @@ fn clear_unused(table: &str, texts: &SharedTexts, is_secret: bool) -> Result<Str
 }
 
 /// Has formulas computed when the workbook is opened, and forgets the chain.
-fn demand_calculation(part: &str) -> Result<String> {
+pub fn demand_calculation(part: &str) -> Result<String> {
     xml::rewrite(part, &["calcPr", "Override", "Relationship"], |element, out| {
         if element.is("calcPr") {
             element.respell(&["fullCalcOnLoad"], " fullCalcOnLoad=\"1\"", "", out);

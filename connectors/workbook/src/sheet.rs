@@ -57,14 +57,14 @@ impl Patch<'_> {
     /// Gives the new XML to `send`, piece by piece.
     pub fn apply(&mut self, sheet: &str, send: impl Fn(String)) -> Result<()> {
         const PIECE_BYTES: usize = 64 << 10;
-        let (mut number, mut piece) = (0, String::new());
+        let (mut number, mut piece) = (0_u64, String::new());
         let is_widened = self.edits.values().next().is_some_and(|headings| !headings.is_empty());
         xml::push_rewritten(sheet, &["row", "dimension"], &mut piece, |element, out| {
             if element.is("dimension") {
                 out.push_str(if is_widened { "" } else { element.whole });
                 return Ok(());
             }
-            number = element.attribute("r").and_then(|own| own.parse().ok()).unwrap_or(number + 1);
+            number = element.attribute("r").and_then(|own| own.parse().ok()).unwrap_or(number.saturating_add(1));
             let edits = self.edits.remove(&number).unwrap_or_default();
             element.push_start(&["spans"], "", out);
             self.push_cells(element, number, edits, out)?;

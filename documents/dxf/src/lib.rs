@@ -6,6 +6,8 @@
 
 mod chunk;
 mod edits;
+#[doc(hidden)]
+pub mod fuzz;
 mod geometry;
 mod mark;
 mod mover;

@@ -2,27 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
-use std::io::Cursor;
-
-use datumsync_dxf::{Settings, rewrite};
-use datumsync_error::Result;
-
-/// A quarter turn, which floating point does exactly.
-fn turn(drawing: &[u8], is_secret: bool) -> Result<Vec<u8>> {
-    let settings = Settings {
-        transform: &|east, north, _| {
-            east.iter_mut().zip(north).for_each(|(east, north)| (*east, *north) = (-*north, *east));
-            Ok(Vec::new())
-        },
-        metres_per_source_unit: 1.0,
-        metres_per_target_unit: 1.0,
-        is_secret,
-        skips_faults: is_secret,
-        progress: &|_| Ok(()),
-    };
-    let mut output = Vec::new();
-    rewrite(Cursor::new(drawing), &mut output, &settings).map(|_| output)
-}
+use datumsync_dxf::fuzz::turn;
 
 fn text(section: &str, groups: &str) -> Vec<u8> {
     format!("0 SECTION 2 {section} {groups} 0 ENDSEC 0 EOF").replace(' ', "\n").into_bytes()

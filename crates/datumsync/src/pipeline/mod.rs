@@ -8,6 +8,7 @@ mod parse;
 mod raster;
 mod schedule;
 mod schema;
+mod template;
 mod variables;
 
 use std::hash::{DefaultHasher, Hash, Hasher};

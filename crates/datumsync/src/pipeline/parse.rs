@@ -12,7 +12,7 @@ use toml::de::{DeTable, DeValue, Deserializer};
 use super::{Declaration, variables};
 
 /// A pipeline of 10,000 tables is about one megabyte.
-const MAX_BYTES: u64 = 16 << 20;
+pub(super) const MAX_BYTES: u64 = 16 << 20;
 
 pub(crate) fn read_bytes(path: &Path) -> Result<Vec<u8>> {
     let refuse = |cause: &dyn std::fmt::Display, cure| Error::usage(cause).with_cure(cure).at(path.display());

@@ -4,6 +4,7 @@
 //! variable is bound.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 
 use datumsync_connector::{Argument, Error, Result, suggest};
 use datumsync_script::{Variable, Variables};
@@ -13,10 +14,8 @@ use toml::Spanned;
 use toml::de::{DeArray, DeTable, DeValue, ValueDeserializer};
 
 use super::Alert;
-use super::parse::{Located, from_toml};
-
-/// The keys of a table's rule that hold SQL.
-const SQL_KEYS: [&str; 3] = ["where", "columns", "query"];
+use super::parse::{Located, MAX_BYTES, from_toml};
+use super::template::{expand, names_in, visit_strings};
 
 const ENVIRONMENT: &str = "env:";
 
@@ -219,6 +218,8 @@ struct Values {
     bound: Variables,
     /// As they were spelled.
     texts: Vec<(String, String)>,
+    /// How many bytes have been filled in. Defaults that repeat one another grow exponentially.
+    filled: Cell<u64>,
 }
 
 impl Values {
@@ -245,6 +246,16 @@ impl Values {
     }
 
     fn text(&self, name: &str) -> Result<String> {
+        let text = self.look_up(name)?;
+        self.filled.set(self.filled.get() + text.len() as u64);
+        if self.filled.get() > MAX_BYTES {
+            return Err(Error::usage("its variables fill in more than the limit of 16 MB for settings")
+                .with_cure("shorten their values, or name them less often"));
+        }
+        Ok(text)
+    }
+
+    fn look_up(&self, name: &str) -> Result<String> {
         if let Some(name) = name.strip_prefix(ENVIRONMENT) {
             return std::env::var(name).map_err(|_| {
                 Error::usage(format!("the environment variable {name} is not set")).with_cure("set it for this command")
@@ -294,63 +305,6 @@ impl Values {
         })?;
         Ok((self.bound, faults))
     }
-}
-
-/// Takes a string, and whether it is SQL.
-type Visit<'a> = &'a mut dyn FnMut(&mut Cow<str>, bool) -> Result<()>;
-
-fn visit_strings(document: &mut DeTable, visit: Visit) -> Result<(), Located> {
-    fn descend(value: &mut Spanned<DeValue>, path: &mut Vec<String>, visit: Visit) -> Result<(), Located> {
-        let start = value.span().start;
-        match value.get_mut() {
-            DeValue::String(text) => {
-                let is_sql =
-                    matches!(&path[..], [section, key, ..] if section == "tables" && SQL_KEYS.contains(&&**key));
-                visit(text, is_sql).map_err(|error| (error, Some(start)))
-            }
-            DeValue::Array(items) => items.iter_mut().try_for_each(|item| descend(item, path, visit)),
-            DeValue::Table(table) => members(table, path, visit),
-            _ => Ok(()),
-        }
-    }
-    fn members(table: &mut DeTable, path: &mut Vec<String>, visit: Visit) -> Result<(), Located> {
-        for (key, value) in table.iter_mut() {
-            path.push(key.get_ref().to_string());
-            descend(value, path, visit)?;
-            path.pop();
-        }
-        Ok(())
-    }
-    members(document, &mut Vec::new(), visit)
-}
-
-/// The variables that a string names, as far as it is well formed.
-fn names_in(text: &str) -> Vec<String> {
-    let mut names = Vec::new();
-    let _ = expand(text, &mut |name| {
-        names.push(name.to_owned());
-        Ok(String::new())
-    });
-    names
-}
-
-/// `$${` stands for a literal `${`.
-fn expand(mut text: &str, value_of: &mut dyn FnMut(&str) -> Result<String>) -> Result<String> {
-    let mut expanded = String::new();
-    while let Some((before, after)) = text.split_once("${") {
-        expanded.push_str(before);
-        text = after;
-        if before.ends_with('$') {
-            expanded.push('{');
-            continue;
-        }
-        let unclosed =
-            || Error::usage("a `${` is never closed").with_cure("close it with `}`, or write `$${` for the text");
-        let (name, after) = after.split_once('}').ok_or_else(unclosed)?;
-        expanded.push_str(&value_of(name)?);
-        text = after;
-    }
-    Ok(expanded + text)
 }
 
 fn unknown(name: &str, known: &[&String]) -> Error {

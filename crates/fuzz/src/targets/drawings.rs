@@ -1,6 +1,5 @@
-use std::io::Cursor;
-
-use datumsync_dxf::{Settings, rewrite};
+use datumsync_dxf::check;
+use datumsync_dxf::fuzz::turn;
 
 use crate::bytes;
 
@@ -19,21 +18,7 @@ const ENTITIES: &[&str] = &[
 
 /// The output must be a drawing too.
 pub fn dxf(bytes: &[u8]) -> bool {
-    let moves = |is_secret| {
-        let settings = Settings {
-            transform: &|east, north, _| {
-                east.iter_mut().zip(north).for_each(|(east, north)| (*east, *north) = (100.0 - *north, *east));
-                Ok(Vec::new())
-            },
-            metres_per_source_unit: 1.0,
-            metres_per_target_unit: 1.0,
-            is_secret,
-            skips_faults: is_secret,
-            progress: &|_| Ok(()),
-        };
-        let mut output = Vec::new();
-        rewrite(Cursor::new(bytes), &mut output, &settings).map(|_| datumsync_dxf::check(&output[..]).unwrap()).is_ok()
-    };
+    let moves = |is_secret| turn(bytes, is_secret).map(|output| check(&output[..]).unwrap()).is_ok();
     moves(false) | moves(true)
 }
 

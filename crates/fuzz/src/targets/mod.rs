@@ -4,8 +4,10 @@ mod files;
 mod geometry;
 mod languages;
 mod parameters;
+mod pipelines;
 mod rasters;
 mod state;
+mod workbooks;
 
 use crate::Target;
 
@@ -23,6 +25,7 @@ pub const TARGETS: &[Target] = &[
     target("shapefile", files::shapefile, files::shapefile_seeds),
     target("flatgeobuf", files::flatgeobuf, files::flatgeobuf_seeds),
     target("kml", files::kml, files::kml_seeds),
+    target("workbook", workbooks::part, workbooks::part_seeds),
     target("boundary-text", files::boundary_text, files::boundary_text_seeds),
     target("cass", files::cass, files::cass_seeds),
     target("dxf", drawings::dxf, drawings::dxf_seeds),
@@ -38,6 +41,7 @@ pub const TARGETS: &[Target] = &[
     target("logminer", databases::logminer, databases::logminer_seeds),
     target("control-points", parameters::control_points, parameters::control_point_seeds),
     target("parameters", parameters::document, parameters::document_seeds),
+    target("pipeline", pipelines::pipeline, pipelines::pipeline_seeds),
     target("licence", state::licence, state::licence_seeds),
     target("vault", state::vault, state::vault_seeds),
     target("ledger", state::ledger, state::ledger_seeds),
