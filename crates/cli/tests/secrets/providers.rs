@@ -50,6 +50,7 @@ fn the_owner_seals_from_standard_input_and_only_what_is_usable() {
         |input: &str| office.program.shell(&format!("{input} | $DATUMSYNC vault seal new.vault --identity owner.key"));
     seal(&format!("head -c 60 {}", office.parameters())).fails(3, &["standard input", "line 1"]);
     seal("echo name,from_east").fails(3, &["standard input"]);
+    seal("$DATUMSYNC fit absent.csv --json").fails(3, &["standard input", "the command that wrote it failed"]);
     seal("true").fails(3, &["empty"]);
     assert!(!office.program.path("new.vault").exists());
     let sealed = seal(&format!("cat {}", office.parameters())).succeeds();

@@ -113,3 +113,16 @@ fn coordinate_columns_move_with_the_geometry_beside_them() {
     let [Cell::Real(east), Cell::Real(north), Cell::Blob(geometry)] = &rows[0][..] else { panic!("{rows:?}") };
     assert_eq!(*geometry, datumsync_testkit::point(*east, *north));
 }
+
+#[test]
+fn only_a_row_that_cannot_be_transformed_brings_the_hint_to_swap_the_axes() {
+    let program = program();
+    let convert = |rows: &str| {
+        program.write("points.csv", format!("lon,lat\n114,23\n{rows}\n"));
+        program.run("convert points.csv - --from EPSG:4490 --to EPSG:4547 --east lon --north lat")
+    };
+    convert("23,114").fails(1, &["line 3", "--on-error skip", "swap the east and north columns"]);
+    let blank = convert("114,");
+    assert!(!blank.stderr.contains("swap"), "{}", blank.stderr);
+    blank.fails(1, &["line 3", "--on-error skip"]);
+}

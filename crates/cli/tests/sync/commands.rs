@@ -109,3 +109,35 @@ fn plain_sqlite_is_a_source_and_a_target() {
     rig.source.execute(edit);
     assert_eq!(counts(&rig.sync(), "parcels"), [0, 1, 0, 0]);
 }
+
+#[test]
+fn deploy_names_a_table_once_however_many_targets_it_feeds() {
+    let rig = Rig::new(by("trigger"), 1);
+    let rule = |target| format!("[[tables]]\nname = 'parcels'\ntarget = '{target}'\n");
+    rig.configure("", &["a", "b", "c"].map(rule).concat());
+    let said = rig.run("deploy").succeeds();
+    assert!(said.ends_with("the changes of parcels.\n"), "{said}");
+}
+
+#[test]
+fn variables_that_multiply_one_another_are_refused() {
+    let program = program();
+    let doubled: String = (0..60).map(|n| format!("V{} = '${{V{n}}}${{V{n}}}'\n", n + 1)).collect();
+    program.write("p.toml", format!("{PIPELINE}[variables]\nV0 = 'x'\n{doubled}"));
+    program.run("sync p.toml").fails(2, &["p.toml, line", "16 MB"]);
+}
+
+#[test]
+fn what_a_killed_run_left_in_tmpdir_goes_with_the_next_run_of_a_file_even_an_idle_one() {
+    let program = program();
+    program.write("orders.csv", "id\n1\n");
+    let is_swept = |source: &str, target: &str| {
+        let name = target.replace('.', "-");
+        program.write("p.toml", format!("name = '{name}'\n[source]\nurl = '{source}'\n[target]\nurl = '{target}'\n"));
+        program.run("sync p.toml").succeeds();
+        program.shell("mkdir -p tmp/datumsync-scratch-a1/work; touch tmp/datumsync-scratch-a").succeeds();
+        program.shell("TMPDIR=$PWD/tmp $DATUMSYNC sync p.toml > /dev/null; ls tmp").succeeds().is_empty()
+    };
+    assert!(is_swept("orders.csv", "a.gpkg") && is_swept("a.gpkg", "b.csv"));
+    assert!(!is_swept("a.gpkg", "b.gpkg"));
+}

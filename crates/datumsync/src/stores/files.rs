@@ -7,8 +7,8 @@ use std::path::Path;
 use datumsync_connector::{At, Error, Result, Source, Target};
 use datumsync_engine::{CaptureMethod, Mode};
 use datumsync_files::{
-    Destination, FeedTarget, FileSource, FileTarget, Format, HttpSource, Keeping, Opener, Options, Reader, is_pattern,
-    reader_of,
+    Destination, FeedTarget, FileSource, FileTarget, Format, HttpSource, Keeping, Opener, Options, Reader, Scratch,
+    is_pattern, reader_of,
 };
 use datumsync_gdal::GdalSource;
 use datumsync_geopackage::{SqliteSource, SqliteTarget, needs_gdal};
@@ -66,6 +66,9 @@ pub(super) fn open_source(pipeline: &Pipeline, purpose: Purpose) -> Result<Box<d
     let kind = Kind::of(&settings.url, settings.format.as_deref());
     if let (Some(name), None) = (&settings.format, kind) {
         return Err(unknown_format(name).at("the source"));
+    }
+    if !matches!((&settings.url, kind), (Address::Path(_), Some(Kind::Sqlite(_)))) {
+        Scratch::sweep();
     }
     let format = match kind {
         Some(Kind::File(format)) if format.info().reads => Some(fit_reader(format, pipeline, purpose)),
@@ -155,7 +158,11 @@ pub(super) fn open_target(path: &Path, pipeline: &Pipeline, purpose: Purpose) ->
     let settings = &pipeline.target;
     let place = format!("the target {}", path.display());
     let options = Options::with_encoding(settings.encoding.as_deref());
-    match (target_kind(pipeline, path).at(&place)?, settings.mode) {
+    let kind = target_kind(pipeline, path).at(&place)?;
+    if matches!(kind, Kind::File(_)) {
+        Scratch::sweep();
+    }
+    match (kind, settings.mode) {
         (Kind::File(format), Mode::Feed) => {
             let tells_ops = !matches!(pipeline.source.capture, CaptureMethod::Watermark | CaptureMethod::Full);
             Ok(Box::new(FeedTarget::open(path, format, options, tells_ops)?))
