@@ -15,6 +15,7 @@ mod spool;
 mod stamp;
 mod target;
 pub mod text;
+pub mod xml;
 
 pub use format::{Format, FormatInfo, Habits, Options, Reader, Writer, table_name};
 pub use formats::json::exact_number;

@@ -6,9 +6,8 @@ use std::path::Path;
 
 use datumsync_connector::{At, Error, Result};
 use datumsync_files::Scratch;
+use datumsync_files::xml::damaged;
 use zip::ZipArchive;
-
-use crate::damaged;
 
 /// KML shrinks 5 to 50 times. Only a large archive is held to the ratio.
 const MAX_RATIO: u64 = 500;

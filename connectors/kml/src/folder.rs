@@ -5,11 +5,11 @@ use std::collections::{BTreeSet, HashMap};
 use datumsync_connector::spelling::parse_boolean;
 use datumsync_connector::{Batch, Column, ColumnType, Crs, Error, Result, Sink, Table, Value};
 use datumsync_files::geometry::Shapes;
+use datumsync_files::xml::Node;
 use datumsync_files::{Rows, Spool, exact_number, header};
 
 use crate::geometry;
 use crate::read::left_out;
-use crate::xml::Node;
 
 const MAX_COLUMNS: usize = 32_000;
 const TEXT: ColumnType = ColumnType::Text { max_chars: None };

@@ -1,10 +1,9 @@
 //! A placemark's geometry as well-known binary.
 
-use datumsync_connector::wkb::GeometryType::{self, *};
+use datumsync_connector::wkb::GeometryType::*;
 use datumsync_connector::wkb::{Malformed, Shape};
-use datumsync_files::geometry::{MAX_NESTING, TOO_DEEP, push_empty_point, push_head};
-
-use crate::xml::Node;
+use datumsync_files::geometry::{Figure, MAX_NESTING, TOO_DEEP, tuples};
+use datumsync_files::xml::Node;
 
 const BAD_POINTS: Malformed = "its coordinates are not longitude,latitude or longitude,latitude,height";
 
@@ -34,19 +33,12 @@ pub fn holds_geometry(node: &Node) -> bool {
     is_geometry(node) || (!is_data && node.children.iter().any(holds_geometry))
 }
 
-/// A point or a line has one list of points, and a polygon one for each ring.
-struct Figure {
-    kind: GeometryType,
-    lists: Vec<Vec<[f64; 3]>>,
-    parts: Vec<Figure>,
-}
-
 /// Appends a placemark's geometry, if it has one. Where some points have heights, the others get 0.
 pub fn push(placemark: &Node, wkb: &mut Vec<u8>) -> Result<Option<Shape>, Malformed> {
     let mut has_z = false;
     let mut whole = collect(placemark, &mut has_z, 0)?;
     let figure = if whole.parts.len() > 1 { Some(whole) } else { whole.parts.pop() };
-    Ok(figure.map(|figure| figure.push(has_z, wkb)))
+    Ok(figure.map(|figure| figure.push(has_z, false, wkb)))
 }
 
 /// The geometries in an element, as the narrowest collection that holds them.
@@ -87,46 +79,6 @@ fn figure(node: &Node, has_z: &mut bool, depth: usize) -> Result<Figure, Malform
     Ok(Figure { kind, lists, parts: Vec::new() })
 }
 
-/// White space parts the points, except beside a comma.
 fn points(text: &str, has_z: &mut bool) -> Result<Vec<[f64; 3]>, Malformed> {
-    let (mut points, mut point, mut count, mut rest) = (Vec::new(), [0.0; 3], 0, text.trim_ascii());
-    while !rest.is_empty() {
-        let length = rest.bytes().position(|byte| byte == b',' || byte.is_ascii_whitespace()).unwrap_or(rest.len());
-        let ordinate = rest[..length].parse().ok().filter(|ordinate: &f64| ordinate.is_finite());
-        *point.get_mut(count).ok_or(BAD_POINTS)? = ordinate.ok_or(BAD_POINTS)?;
-        (count, rest) = (count + 1, rest[length..].trim_ascii_start());
-        match rest.strip_prefix(',') {
-            Some(more) => rest = more.trim_ascii_start(),
-            None if count == 1 => return Err(BAD_POINTS),
-            None => {
-                *has_z |= std::mem::take(&mut count) == 3;
-                points.push(std::mem::take(&mut point));
-            }
-        }
-    }
-    if count == 0 { Ok(points) } else { Err(BAD_POINTS) }
-}
-
-impl Figure {
-    fn push(&self, has_z: bool, wkb: &mut Vec<u8>) -> Shape {
-        let shape = Shape { geometry_type: self.kind, has_z, has_m: false };
-        let push_count = |count: usize, wkb: &mut Vec<u8>| wkb.extend((count as u32).to_le_bytes());
-        push_head(wkb, shape);
-        match self.kind {
-            Point if self.lists.iter().all(Vec::is_empty) => push_empty_point(wkb, shape),
-            Point | LineString => {}
-            _ => push_count(self.lists.len() + self.parts.len(), wkb),
-        }
-        for list in &self.lists {
-            if self.kind != Point {
-                push_count(list.len(), wkb);
-            }
-            let ordinates = list.iter().flat_map(|point| &point[..2 + usize::from(has_z)]);
-            ordinates.for_each(|ordinate| wkb.extend(ordinate.to_le_bytes()));
-        }
-        for part in &self.parts {
-            part.push(has_z, wkb);
-        }
-        shape
-    }
+    tuples(text, has_z).ok_or(BAD_POINTS)
 }

@@ -4,7 +4,6 @@ mod archive;
 mod folder;
 mod geometry;
 mod read;
-mod xml;
 
 use std::path::Path;
 
@@ -34,8 +33,4 @@ impl Format for Kml {
 
 fn only_read() -> Error {
     Error::usage("KML can only be read").with_cure("write GeoJSON, which maps on the web take too")
-}
-
-fn damaged(cause: impl std::fmt::Display) -> Error {
-    Error::data(cause).with_cure("check that it is whole, or export it again")
 }

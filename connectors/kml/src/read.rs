@@ -4,11 +4,11 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
 use datumsync_connector::{At, Batch, Error, Result, Sink, Table};
+use datumsync_files::xml::{self, Node, Parser, damaged};
 use datumsync_files::{Habits, Options, Reader, table_name};
 
 use crate::folder::{Folder, Schemas, schema_fields};
-use crate::xml::{self, Node, Parser};
-use crate::{archive, damaged, geometry};
+use crate::{archive, geometry};
 
 const MAX_TABLES: usize = 20_000;
 
@@ -73,7 +73,7 @@ impl KmlReader {
         let file = xml::open(path, options)?;
         self.notes.extend(file.note());
         self.habits = file.habits();
-        let mut parser = Parser::new(&file)?;
+        let mut parser = Parser::new(&file, &["description", "value"])?;
         let root = parser.next_child()?.ok_or_else(|| damaged("it is empty"))?;
         if !["kml", "Document", "Folder"].contains(&root.name.as_str()) {
             return Err(Error::data("it is not KML").with_cure("name its format with `format` (--format)"));

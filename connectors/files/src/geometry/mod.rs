@@ -1,5 +1,6 @@
 //! Well-known binary as formats need it, and geometry as text: WKT and GeoJSON.
 
+mod figure;
 mod geojson;
 mod gml;
 mod wkt;
@@ -7,6 +8,7 @@ mod wkt;
 use datumsync_connector::wkb::{self, GeometryType, Malformed, Shape};
 use datumsync_connector::{Crs, GeometryColumn, Presence};
 
+pub use figure::{Figure, tuples};
 pub(crate) use geojson::{geojson_name, geojson_outline, read_geojson, write_geojson};
 pub(crate) use gml::write_gml;
 pub use wkt::{WktStyle, WktSurvey, read_wkt, wkt_shape, write_wkt};

@@ -5,27 +5,25 @@ use std::io::{self, BufRead, Cursor, Read};
 use std::path::Path;
 
 use datumsync_connector::{Error, Result};
-use datumsync_files::Options;
-use datumsync_files::text::{TextFile, TextReader};
 use quick_xml::XmlVersion;
 use quick_xml::escape::resolve_xml_entity;
 use quick_xml::events::{BytesStart, Event};
 
-use crate::damaged;
+use crate::Options;
+use crate::text::{TextFile, TextReader};
 
 const MAX_DEPTH: usize = 256;
 const MAX_TREE_BYTES: u64 = 256 << 20;
-
-/// Elements whose content is text, even if it has tags of HTML.
-const RICH: [&str; 2] = ["description", "value"];
 
 #[derive(Default)]
 pub struct Node {
     /// Without its prefix.
     pub name: String,
-    attributes: Vec<(String, String)>,
+    pub attributes: Vec<(String, String)>,
     pub text: String,
     pub children: Vec<Node>,
+    /// Those between it and the next element.
+    pub comments: String,
 }
 
 impl Node {
@@ -67,21 +65,30 @@ impl Node {
     }
 }
 
+pub fn damaged(cause: impl std::fmt::Display) -> Error {
+    Error::data(cause).with_cure("check that it is whole, or export it again")
+}
+
 /// The parser's own messages quote the file.
 fn malformed() -> Error {
     damaged("it is not well-formed XML")
 }
 
-/// The file in the encoding that its declaration names, unless the user names one.
-pub fn open(path: &Path, options: &Options) -> Result<TextFile> {
+/// The encoding that a file's declaration names, unless that is one of Unicode's own.
+pub fn declared_encoding(path: &Path) -> Option<String> {
     let mut head = Vec::new();
-    File::open(path)?.take(200).read_to_end(&mut head)?;
+    File::open(path).ok()?.take(200).read_to_end(&mut head).ok()?;
     let head = String::from_utf8_lossy(&head);
     let declaration = head.strip_prefix("<?xml").and_then(|rest| rest.split("?>").next());
     let declared = declaration.and_then(|own| own.split_once("encoding")?.1.split(['"', '\'']).nth(1));
     // Programs write that of UTF-8 or UTF-16 above text in any encoding.
-    let declared = declared.filter(|name| !name.to_ascii_uppercase().starts_with("UTF")).map(str::to_owned);
-    TextFile::open(path, &Options { encoding: options.encoding.clone().or(declared), ..options.clone() })
+    declared.filter(|name| !name.to_ascii_uppercase().starts_with("UTF")).map(str::to_owned)
+}
+
+/// The file in the encoding that its declaration names, unless the user names one.
+pub fn open(path: &Path, options: &Options) -> Result<TextFile> {
+    let encoding = options.encoding.clone().or_else(|| declared_encoding(path));
+    TextFile::open(path, &Options { encoding, ..options.clone() })
 }
 
 /// A text file as UTF-8.
@@ -124,14 +131,27 @@ pub struct Parser {
     depth: usize,
     /// How far the tree that is being read may reach.
     limit: u64,
+    rich: &'static [&'static str],
+    /// Since the last tag.
+    comments: String,
+    /// The text of the document's DOCTYPE. Nothing that it declares or names is used.
+    pub doctype: String,
 }
 
 impl Parser {
-    pub fn new(file: &TextFile) -> Result<Parser> {
+    /// The content of `rich` elements is text, even if it has tags of HTML.
+    pub fn new(file: &TextFile, rich: &'static [&'static str]) -> Result<Parser> {
         let mut xml =
             quick_xml::Reader::from_reader(Decoded { text: file.reader()?, piece: Cursor::default(), failure: None });
         xml.config_mut().expand_empty_elements = true;
-        Ok(Parser { xml, buffer: Vec::new(), depth: 0, limit: u64::MAX })
+        let (buffer, comments, doctype) = Default::default();
+        Ok(Parser { xml, buffer, depth: 0, limit: u64::MAX, rich, comments, doctype })
+    }
+
+    /// The line that has been reached.
+    pub fn line(&self) -> u64 {
+        let Decoded { text, piece, .. } = self.xml.get_ref();
+        text.line() - memchr::memchr_iter(b'\n', &piece.get_ref()[piece.position() as usize..]).count() as u64
     }
 
     /// The start of the open element's next child, or None at its end. At the top, that is the end of the file.
@@ -148,15 +168,20 @@ impl Parser {
     }
 
     fn complete(&mut self, mut node: Node) -> Result<Node> {
-        let is_rich = RICH.contains(&node.name.as_str());
-        while let Some(child) = self.read_on(&mut node.text, is_rich)? {
+        let is_rich = self.rich.contains(&node.name.as_str());
+        loop {
+            let child = self.read_on(&mut node.text, is_rich)?;
+            if let Some(last) = node.children.last_mut().filter(|_| !self.comments.is_empty()) {
+                last.comments = std::mem::take(&mut self.comments);
+            }
+            let Some(child) = child else { return Ok(node) };
             node.children.push(self.complete(child)?);
         }
-        Ok(node)
     }
 
     fn read_on(&mut self, text: &mut String, tags_are_text: bool) -> Result<Option<Node>> {
         let own_depth = self.depth;
+        self.comments.clear();
         loop {
             self.buffer.clear();
             let event = self.xml.read_event_into(&mut self.buffer);
@@ -186,6 +211,8 @@ impl Parser {
                     Some(letter) => text.push(letter),
                     None => text.push_str(resolve_xml_entity(&name).ok_or_else(malformed)?),
                 },
+                Event::Comment(piece) => self.comments.extend([&piece, " "]),
+                Event::DocType(piece) => self.doctype.push_str(&piece),
                 Event::Eof if self.depth == 0 => return Ok(None),
                 Event::Eof => return Err(damaged("it is cut short")),
                 _ => {}
