@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use datumsync_connector::{Batch, Error, Fault, Key, Op, Result, State, Table, Value};
+use datumsync_connector::{Batch, Error, Fault, Key, Op, Places, Refusal, Result, State, Table, Value};
 
 use crate::records::rejects_section;
 use crate::report::key_object;
@@ -70,7 +70,7 @@ impl<'a> Rejects<'a> {
     pub fn sift(&mut self, mut batch: Batch) -> Result<Batch> {
         let (mut faults, flaws) = (std::mem::take(&mut batch.faults), std::mem::take(&mut batch.flaws));
         if self.job.on_error == OnError::Warn {
-            for (key, reason) in self.name_rows(&batch, flaws)? {
+            for (key, Fault { reason, .. }) in self.name_rows(&batch, flaws)? {
                 let warning = self.error(&key, reason).at(format_args!("table {:?}", self.table.name));
                 self.control.notify(Event::Warning(&warning.message()));
             }
@@ -93,17 +93,18 @@ impl<'a> Rejects<'a> {
         let are_new: Vec<bool> =
             faults.iter().map(|fault| self.job.mode == Mode::Feed && is_insert(fault.row)).collect();
         let mut named = self.name_rows(batch, faults)?.into_iter().zip(are_new);
-        named.try_for_each(|((key, reason), is_new)| self.add(key, Reject { reason, is_new }))
+        named.try_for_each(|((key, Fault { reason, cure, .. }), is_new)| self.add(key, Reject { reason, is_new }, cure))
     }
 
-    pub fn add(&mut self, key: Key, reject: Reject) -> Result<()> {
+    pub fn add_refusal(&mut self, Refusal { key, reason }: Refusal) -> Result<()> {
+        self.add(key, Reject { reason, is_new: false }, None)
+    }
+
+    fn add(&mut self, key: Key, reject: Reject, own_cure: Option<&str>) -> Result<()> {
         if self.job.on_error == OnError::Fail {
-            let mut cure =
-                "correct the row in the source, or set `on_error = \"skip\"` (--on-error skip) to go on without it"
-                    .to_owned();
-            if reject.reason.contains("cannot be transformed") {
-                cure += ". If every row is so, swap the east and north columns (--east, --north), or check the CRSs";
-            }
+            let usual =
+                "correct the row in the source, or set `on_error = \"skip\"` (--on-error skip) to go on without it";
+            let cure = own_cure.map_or(usual.to_owned(), |own| format!("{usual}. {own}"));
             return Err(self.error(&key, reject.reason).with_cure(cure));
         }
         self.reasons.entry(key).or_insert(reject);
@@ -112,17 +113,19 @@ impl<'a> Rejects<'a> {
 
     /// Gives each fault its row's key, and puts the row's place in its reason. A conversion without a key numbers
     /// its rejects instead.
-    fn name_rows(&self, batch: &Batch, faults: Vec<Fault>) -> Result<Vec<(Key, String)>> {
+    fn name_rows(&self, batch: &Batch, faults: Vec<Fault>) -> Result<Vec<(Key, Fault)>> {
         if faults.is_empty() {
             return Ok(Vec::new());
         }
         let cells = batch.cells()?;
-        let name = |(number, Fault { row, reason }): (usize, Fault)| {
+        let name = |(number, fault): (usize, Fault)| {
+            let row = fault.row;
             let key = match self.table.key.as_slice() {
                 [] => Key::new([Value::Int(number as i64)]),
                 columns => Key::new(columns.iter().map(|&column| cells[column].get(row))),
             };
-            (key, batch.places.iter().fold(reason, |reason, places| format!("{}: {reason}", places.describe(row))))
+            let placed = |reason, places: &Places| format!("{}: {reason}", places.describe(row));
+            (key, Fault { reason: batch.places.iter().fold(fault.reason, placed), ..fault })
         };
         Ok((self.reasons.len()..).zip(faults).map(name).collect())
     }

@@ -36,11 +36,13 @@ pub enum Op {
 pub struct Fault {
     pub row: usize,
     pub reason: String,
+    /// What to try besides correcting the row. It is shown if the fault stops the run, and never stored.
+    pub cure: Option<&'static str>,
 }
 
 impl Fault {
     pub fn new(row: usize, reason: impl Into<String>) -> Self {
-        Fault { row, reason: reason.into() }
+        Fault { row, reason: reason.into(), cure: None }
     }
 }
 

@@ -93,7 +93,11 @@ impl Points {
                 index += 1;
             }
             if let Some(first) = failed.next_if(|fault| fault.index < index) {
-                faults.push(Fault::new(row, format!("the geometry cannot be transformed: {}", first.reason)));
+                let fault = Fault::new(row, format!("the geometry cannot be transformed: {}", first.reason));
+                faults.push(Fault {
+                    cure: Some("If every row is so, check the CRSs, and that east comes first"),
+                    ..fault
+                });
                 while failed.next_if(|fault| fault.index < index).is_some() {}
             }
         }
