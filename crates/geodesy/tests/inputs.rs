@@ -37,6 +37,31 @@ fn only_an_exact_equivalent_gets_an_epsg_code() {
 }
 
 #[test]
+fn the_name_of_a_datum_is_answered_with_its_codes() {
+    let zones = ["3-degree Gauss-Kruger CM 114E", "3-degree Gauss-Kruger zone 38"];
+    for (spellings, geographic, datum, zones) in [
+        (
+            &["CGCS2000", "cgcs 2000", "2000", "2000国家大地坐标系"][..],
+            "China Geodetic Coordinate System 2000",
+            "CGCS2000",
+            &zones[..],
+        ),
+        (&["西安80", "Xian80", "Xi'an 1980", "80"], "Xian 1980", "Xian 1980", &zones),
+        (&["北京54", "Beijing54", "BJ54", "GCS_Beijing_1954"], "Beijing 1954", "Beijing 1954", &zones),
+        (&["WGS84", "WGS 84", "wgs-84"], "WGS 84", "WGS 84", &["UTM zone 50N"]),
+    ] {
+        let projected = zones.iter().map(|zone| format!("{datum} / {zone}"));
+        let expected: Vec<String> = [geographic.to_owned()].into_iter().chain(projected).collect();
+        for spelling in spellings {
+            let error = Crs::parse(spelling).unwrap_err();
+            let codes = error.cure().unwrap().split([' ', '.']).filter(|word| word.starts_with("EPSG:"));
+            assert_eq!(codes.map(|code| crs(code).name().to_owned()).collect::<Vec<_>>(), expected, "{spelling}");
+        }
+    }
+    assert!(crs("EPSG:2000").name().starts_with("Anguilla"));
+}
+
+#[test]
 fn grids_are_compared_by_what_they_do() {
     let local = r#"LOCAL_CS["city",UNIT["metre",1]]"#;
     for (a, b, same) in [

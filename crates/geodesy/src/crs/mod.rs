@@ -1,6 +1,7 @@
 //! Coordinate reference systems.
 
 mod city_grid;
+mod datum_names;
 mod frame;
 
 use std::fmt;
@@ -252,7 +253,8 @@ fn definition_of(text: &str) -> Result<String> {
     if let Some(terms) = text.strip_prefix(city_grid::KEYWORD) {
         city_grid::to_wkt(terms)
     } else if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit()) {
-        Ok(format!("EPSG:{text}"))
+        // Whoever types 2000 does not mean EPSG:2000, a grid of Anguilla.
+        datum_in_place_of_crs(text).map_or_else(|| Ok(format!("EPSG:{text}")), Err)
     } else if is_code(text) {
         let (authority, code) = text.split_at(text.find(':').unwrap_or_default());
         Ok(if authority == "urn" { text.to_owned() } else { authority.to_uppercase() + code })
@@ -261,6 +263,11 @@ fn definition_of(text: &str) -> Result<String> {
     } else if text.contains("proj=") || text.contains("init=") {
         Ok(if text.contains("type=crs") { text.to_owned() } else { format!("{text} +type=crs") })
     } else {
-        Err(Error::usage("the CRS is in no known form").with_cure(FORMS))
+        Err(datum_in_place_of_crs(text).unwrap_or_else(|| Error::usage("the CRS is in no known form").with_cure(FORMS)))
     }
+}
+
+fn datum_in_place_of_crs(text: &str) -> Option<Error> {
+    let (name, cure) = datum_names::advice(text)?;
+    Some(Error::usage(format!("{name} has many CRSs, so a code has to say which is meant")).with_cure(cure))
 }
