@@ -11,6 +11,7 @@ use super::inventory::Entry;
 use super::manifest::Manifest;
 use super::worker::{Outcome, Worker};
 use super::{Tree, merge};
+use crate::TransformSettings;
 use crate::documents::{Depth, Rewriter, Rewritten};
 use crate::job::Purpose;
 use crate::transform::Authority;
@@ -57,10 +58,12 @@ impl<'a> Session<'a> {
         if purpose == Purpose::Sync && pipeline.source.capture.is_recorded() {
             return Err(Error::usage("a folder cannot record its changes").with_cure("set `capture = \"diff\"`"));
         }
-        if pipeline.transform.is_none() && pipeline.files.iter().any(|rule| rule.from.is_some()) {
+        let has_nowhere_to_go = pipeline.transform.as_ref().is_none_or(TransformSettings::is_idle);
+        if has_nowhere_to_go && pipeline.files.iter().any(|rule| rule.from.is_some()) {
             return Err(Error::usage("a rule has `from`, but nothing says what to transform to").with_cure("set `to`"));
         }
-        let resolved = pipeline.transform.as_ref().map(|settings| settings.resolve(&pipeline.name)).transpose()?;
+        let resolve = |settings: &TransformSettings| settings.or_labelling().resolve(&pipeline.name);
+        let resolved = pipeline.transform.as_ref().map(resolve).transpose()?;
         let (transform, authority) = resolved.map(|each| (Some(each.transform), each.authority)).unwrap_or_default();
         let rewriter = Rewriter::new(pipeline, transform.clone(), authority.hash_key());
         Ok(Session { tree, purpose, control, transform, authority, rewriter, is_watching: false })
