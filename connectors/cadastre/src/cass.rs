@@ -7,7 +7,7 @@ use datumsync_connector::wkb::{self, GeometryType};
 use datumsync_connector::{
     Batch, Column, ColumnType, Error, Fault, GeometryColumn, Limitation, Presence, Result, Sink, Table, Value,
 };
-use datumsync_files::text::TextFile;
+use datumsync_files::text::{LastCells, SEEMS_CUT, TextFile};
 use datumsync_files::{Format, FormatInfo, Habits, Options, Output, Reader, Rows, Writer, table_name};
 use serde::{Deserialize, Serialize};
 
@@ -147,8 +147,18 @@ impl Reader for CassReader {
         if self.has_count {
             text.next_line()?;
         }
+        // A line ends in its northing or its height.
+        let mut above = (!self.file.ends_with_line_end()?).then(<[LastCells; 2]>::default);
+        let mut rows_left = self.table.estimated_rows.unwrap_or_default();
         while let Some((number, line)) = text.next_line()? {
             let fields = lines::fields(line);
+            rows_left = rows_left.saturating_sub(1);
+            for (above, (index, field)) in above.iter_mut().flatten().zip(fields.iter().enumerate().skip(3)) {
+                if rows_left == 0 && index + 1 == fields.len() && !field.is_empty() && above.is_cut(field) {
+                    rows.fault(SEEMS_CUT);
+                }
+                above.add(field);
+            }
             wkb.clear();
             match position(&fields) {
                 Ok(Some((east, north, height))) => {

@@ -33,6 +33,9 @@ pub struct Habits {
     pub encoding: Option<String>,
     /// Whether every version so far has ended its last line.
     pub ends_last_line: Option<bool>,
+    /// In bytes, of a file that may lack that line end. The length of a web API's answer is in records.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub length: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]

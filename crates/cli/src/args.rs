@@ -224,6 +224,9 @@ pub struct JobFlags {
     /// A column of northings or latitudes. In a surveyor's table this is X
     #[arg(long, value_name = "COLUMN")]
     north: Vec<String>,
+    /// Also make a point of the first --east and --north, in a new column `geom`
+    #[arg(long, requires = "east")]
+    point: bool,
     /// Count a row as faulty if this column is NULL or blank (repeatable)
     #[arg(long, value_name = "COLUMN")]
     required: Vec<String>,
@@ -265,9 +268,10 @@ impl JobFlags {
         if self.east.len() != self.north.len() {
             return Err(Error::usage("--east and --north come in pairs").with_cure("give one of each for every point"));
         }
-        let pairs = self.east.iter().cloned().zip(self.north.iter().cloned());
+        let pairs = self.east.iter().cloned().zip(self.north.iter().cloned()).enumerate();
+        let pair = |(index, (east, north))| Coordinates { east, north, point: self.point && index == 0 };
         let rule = TableRule {
-            coordinates: pairs.map(|(east, north)| Coordinates { east, north }).collect(),
+            coordinates: pairs.map(pair).collect(),
             required: self.required.clone(),
             filter: self.filter.clone(),
             drop: self.drop.clone(),

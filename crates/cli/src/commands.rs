@@ -116,9 +116,10 @@ fn check(check: &datumsync::Check, output: &Output) -> Result<Outcome> {
     output.result(check, summary::check)?;
     if let Some(problem) = &check.problem {
         output.log(&format!("error: {problem}"));
-        return Ok(Outcome::WouldFail);
     }
-    Ok(Outcome::of(check.files.iter().all(datumsync::FileReport::is_done)))
+    // In a folder, a run goes on past the file at fault.
+    let would_stop = check.problem.is_some() && check.files.is_empty();
+    Ok(if would_stop { Outcome::WouldFail } else { Outcome::of(check.is_complete()) })
 }
 
 fn convert(pipeline: &Pipeline, rejects_file: Option<&Path>, control: &Control, output: &Output) -> Result<Outcome> {

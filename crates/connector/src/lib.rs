@@ -25,7 +25,7 @@ pub use client::{Argument, Dialect, Query, Results, SqlClient, Statement};
 pub use datumsync_error::{At, Error, Kind, Result, check_format, suggest};
 pub use identity::{file_identity, real_path};
 pub use key::Key;
-pub use schema::{Bound, Column, ColumnType, Crs, GeometryColumn, Native, Presence, Since, Table};
+pub use schema::{Bound, Column, ColumnType, Crs, GeometryColumn, Native, OpenRow, Presence, Since, Table};
 pub use spool::{Spool, TEMPORARY_FILE};
 pub use store::{
     Access, ItemSink, Limitation, Probe, Refusal, Sink, Source, State, Store, TableWriter, Target, WriteMode, Written,

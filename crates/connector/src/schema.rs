@@ -19,6 +19,20 @@ pub struct Table {
     pub native: Option<Native>,
     /// Set by the engine for a scan. A source that can skip rows cheaply may leave the earlier ones out.
     pub since: Option<Since>,
+    /// The number of its rows, if that may be the most that a server sends and not all that it has.
+    pub possible_cap: Option<u64>,
+    /// For a sync that has read an earlier version of the source.
+    pub open_rows: Vec<OpenRow>,
+}
+
+/// The last row of a file, where no line end shows that its last cell is whole.
+#[derive(Clone, Debug, PartialEq)]
+pub struct OpenRow {
+    pub line: u64,
+    /// Each column's name and text, in the file's order.
+    pub cells: Vec<(String, String)>,
+    /// Whether the file is shorter than at the last sync.
+    pub has_shrunk: bool,
 }
 
 /// The rows whose watermark is at least `bound`, or NULL, or not comparable with it.

@@ -5,7 +5,7 @@ use datumsync_engine::{Control, Engine, Job};
 use globset::{GlobBuilder, GlobSet};
 
 use crate::Pipeline;
-use crate::stores::{open_source_for, open_target};
+use crate::stores::{open_source_for, open_target, target_geometries};
 use crate::transform::Authority;
 
 /// Whether a run remembers anything in its target.
@@ -34,6 +34,7 @@ impl Pipeline {
             mode: self.target.mode,
             if_exists: self.target.if_exists,
             on_error: self.target.on_error,
+            geometries: target_geometries(self),
         })
     }
 
@@ -62,7 +63,6 @@ impl Pipeline {
     }
 
     pub(crate) fn open(&self, job: Job, purpose: Purpose, control: &Control) -> Result<Engine> {
-        datumsync_files::Scratch::sweep();
         Ok(Engine::new(job, open_source_for(self, purpose)?, open_target(self, purpose)?, control.clone()))
     }
 }

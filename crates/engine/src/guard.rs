@@ -4,7 +4,12 @@ use arrow_array::cast::AsArray;
 use datumsync_connector::{Batch, Error, Result, Table, wkb};
 use serde::{Deserialize, Serialize};
 
-use crate::TableRule;
+use crate::diff::Scanned;
+use crate::fingerprint::row_choice;
+use crate::plan::TablePlan;
+use crate::records::TableRecord;
+use crate::strategy::Strategy;
+use crate::{Job, TableRule};
 
 /// Up to this many rows, any share short of all may be an ordinary edit.
 const SMALL_TABLE: u64 = 20;
@@ -51,7 +56,49 @@ pub fn is_mass_deletion(before: u64, deleted: u64) -> bool {
     judge(&TableRule::default(), loss).is_err()
 }
 
-pub(crate) fn judge(rule: &TableRule, Loss { rows_before, rows_after, deleted, blanked }: Loss) -> Result<()> {
+/// Judges a table's share of a window. The scan says what is `blanked`.
+pub(crate) fn judge_scan(
+    job: &Job,
+    plan: &TablePlan,
+    strategy: Strategy,
+    old: Option<&TableRecord>,
+    scanned: &Scanned,
+    loss: Loss,
+) -> Result<()> {
+    let selection = &plan.selection;
+    scanned.cut_signs.judge(job, plan)?;
+    // A source that records a change to a whole table is believed.
+    let is_inferred = strategy != Strategy::Follow && !(strategy == Strategy::Diff && selection.is_recorded());
+    let Some(census) = scanned.census.filter(|_| is_inferred) else { return Ok(()) };
+    // A new filter is meant to lose rows, though hardly all.
+    let row_choice = row_choice(job, plan);
+    if row_choice.is_some() && old.is_some_and(|old| old.row_choice != row_choice) {
+        return judge(&selection.rule, Loss { deleted: 0, blanked: 0, ..loss });
+    }
+    let net = loss.rows_before.saturating_sub(loss.rows_after);
+    if let Some(records) = selection.source.possible_cap {
+        refuse_capped(&selection.rule, records, loss.deleted.max(net))?;
+    }
+    let deleted = if strategy == Strategy::Copy || selection.is_keyless() { net } else { loss.deleted };
+    judge(&selection.rule, Loss { deleted, blanked: old.map_or(0, |old| census.blanked_since(old.census)), ..loss })
+}
+
+/// A row that is missing from a capped answer may only have been pushed out of it.
+fn refuse_capped(rule: &TableRule, records: u64, deleted: u64) -> Result<()> {
+    if deleted == 0 || rule.max_deleted.percent == 100.0 {
+        return Ok(());
+    }
+    Err(Error::data(format!(
+        "this run would delete {deleted} of its rows, but the server may have capped its answer: it sent exactly \
+         {records} records, and no sign that they are all"
+    ))
+    .with_cure(
+        "if it has more, put {page}, {offset} or {cursor} in the address, or set `mode = \"upsert\"`. If the answer is \
+         whole, pass --allow-mass-change once, or set `max_deleted = \"100%\"` for the table",
+    ))
+}
+
+fn judge(rule: &TableRule, Loss { rows_before, rows_after, deleted, blanked }: Loss) -> Result<()> {
     let is_too_many = (deleted + blanked) as f64 * 100.0 > rule.max_deleted.percent * rows_before as f64;
     let (cause, setting) = if rows_after == 0 {
         if rows_before == 0 || rule.allow_empty {

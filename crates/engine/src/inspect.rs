@@ -5,15 +5,19 @@ use std::collections::{BTreeSet, HashSet};
 use datumsync_connector::{At, CaptureStatus, Error, Key, Kind, Op, PendingChange, Result, Sink, WriteMode};
 use jiff::Timestamp;
 
+use crate::diff::Scanned;
 use crate::flow::Piece;
+use crate::guard::{Loss, judge_scan};
 use crate::plan::TablePlan;
 use crate::read::{LEDGER_MEMORY, Wanted, read_tables};
+use crate::records::TableRecord;
 use crate::rejects::{self, Reasons, Reject, Rejects};
 use crate::report::key_object;
 use crate::select::{Selection, select, subscription_of};
 use crate::strategy::{Strategy, incremental};
+use crate::window::continues_ledger;
 use crate::{
-    CaptureMethod, ChangeEntry, Check, Engine, Mode, Preview, RejectedRow, Run, Status, SyncOptions, TableCheck,
+    CaptureMethod, ChangeEntry, Check, Engine, Job, Mode, Preview, RejectedRow, Run, Status, SyncOptions, TableCheck,
     TableStatus,
 };
 
@@ -91,6 +95,12 @@ fn table_check(plan: &TablePlan, strategy: Strategy) -> TableCheck {
     }
 }
 
+/// `rows` are the source's, and `deleted` those whose stored hashes it no longer matches.
+fn foreseen_loss(job: &Job, plan: &TablePlan, old: &TableRecord, rows: u64, deleted: u64) -> Loss {
+    let rows_after = if plan.selection.is_deleted_from(job.mode) { rows } else { rows.max(old.rows) };
+    Loss { rows_before: old.rows, rows_after, deleted: deleted.min(old.rows), blanked: 0 }
+}
+
 impl Run<'_> {
     fn check(&mut self, keeps_state: bool) -> Result<Check> {
         // Whoever has just changed a step wants to see its rows before the recopy.
@@ -111,15 +121,20 @@ impl Run<'_> {
                 notes.push("capture is not installed in the source yet: run `datumsync deploy` before the sync".into());
             }
         }
-        let readings = plan.tables.iter().map(|table| {
-            self.reading(&table.selection, Wanted::All, None, &Reasons::new()).map(|reading| (table, reading))
+        let mut ledger_memory = LEDGER_MEMORY;
+        let readings = plan.tables.iter().zip(&strategies).map(|(table, &strategy)| {
+            let memory = continues_ledger(self.job, &self.records, table, strategy).then_some(&mut ledger_memory);
+            self.reading(&table.selection, Wanted::All, memory, &Reasons::new()).map(|reading| (table, reading))
         });
         let readings = readings.collect::<Result<_>>()?;
         let tables = read_tables(&mut self.source, self.control, readings, |outlet| {
             let check_table = |(table, strategy): (&TablePlan, Strategy)| {
                 let mut rejects = Rejects::new(&table.target, self.job, self.control);
-                let (mut check, mut rows) = (table_check(table, strategy), 0);
+                let (mut check, mut rows, mut deleted) = (table_check(table, strategy), 0, 0);
                 let take = |piece: Piece<datumsync_connector::Batch>| {
+                    if let Piece::Deleted(keys) = &piece {
+                        deleted += keys.len() as u64;
+                    }
                     let Piece::Rows(batch) = piece else { return Ok(()) };
                     rows += batch.rows as u64;
                     let mut batch = rejects.sift(batch)?;
@@ -127,7 +142,13 @@ impl Run<'_> {
                     batch.faults = self.target.unfit_rows(&table.target, mode, &batch)?;
                     check.preview.add(&table.target, &rejects.sift(batch)?)
                 };
-                outlet.drain(take).at(table.selection.place())?;
+                let scanned = outlet.drain(take).at(table.selection.place())?;
+                let old = self.records.own(self.job, &table.selection).filter(|_| keeps_state && problem.is_none());
+                if let Some(old) = old {
+                    let loss = foreseen_loss(self.job, table, old, rows, deleted);
+                    let scanned = Scanned { census: scanned.census.filter(|_| strategy.scans_all()), ..scanned };
+                    judge_scan(self.job, table, strategy, Some(old), &scanned, loss).at(table.selection.place())?;
+                }
                 check.preview.mask_secrets(table);
                 Ok(TableCheck { rows: Some(rows), rejected: rejects.reasons.len() as u64, ..check })
             };

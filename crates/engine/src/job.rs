@@ -32,6 +32,18 @@ pub struct Job {
     pub mode: Mode,
     pub if_exists: IfExists,
     pub on_error: OnError,
+    pub geometries: Geometries,
+}
+
+/// What geometry is to the target's format.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Geometries {
+    /// It is for plain tables, and can at most spell one as text.
+    #[default]
+    Foreign,
+    Optional,
+    /// It is for maps alone, so coordinate columns become points unasked.
+    Essential,
 }
 
 #[derive(Clone)]

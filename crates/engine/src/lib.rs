@@ -7,6 +7,7 @@
 mod cast;
 mod compare;
 mod control;
+mod cut;
 mod diff;
 mod filter;
 mod fingerprint;
@@ -40,7 +41,9 @@ pub use cast::TypeName;
 pub use control::{Control, Event};
 pub use guard::is_mass_deletion;
 pub use hooks::Hooks;
-pub use job::{CaptureMethod, Confine, HashKey, IfExists, Job, Mode, OnError, Recopy, SyncOptions, Transform};
+pub use job::{
+    CaptureMethod, Confine, Geometries, HashKey, IfExists, Job, Mode, OnError, Recopy, SyncOptions, Transform,
+};
 pub use report::{
     ChangeEntry, Check, FileReport, FileResult, LastChange, Preview, RejectedRow, Report, Status, TableCheck,
     TableReport, TableStatus, TableVerification, Verification,

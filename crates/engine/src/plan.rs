@@ -10,8 +10,8 @@ use crate::fingerprint::fingerprint;
 use crate::records::TableRecord;
 use crate::reprojection::{Operations, Reprojection};
 use crate::select::{Selection, find_column, find_columns, select};
-use crate::shape::{CoordinatePair, Steps, withhold_metadata};
-use crate::{Coordinates, OnError, Run};
+use crate::shape::{CoordinatePair, PointColumn, Steps, withhold_metadata};
+use crate::{Coordinates, Geometries, Mode, OnError, Run};
 
 pub(crate) struct Plan {
     pub tables: Vec<TablePlan>,
@@ -36,6 +36,8 @@ pub(crate) struct TablePlan {
     /// Each geometry column's index, and its transformation unless this is a plain copy.
     pub geometries: Vec<(usize, Option<Arc<Reprojection>>)>,
     pub coordinates: Vec<CoordinatePair>,
+    /// The last columns of `moved`, which the source lacks.
+    pub points: Vec<PointColumn>,
     pub required: Vec<usize>,
     pub is_secret: bool,
     /// Whether a row with a faulty attribute is written.
@@ -50,7 +52,9 @@ impl TablePlan {
     /// Each column that holds coordinates, with its transformation.
     pub fn reprojections(&self) -> impl Iterator<Item = (usize, &Reprojection)> {
         let geometries = self.geometries.iter().filter_map(|(index, used)| Some((*index, used.as_deref()?)));
+        let points = self.points.iter().filter_map(|point| Some((point.index, point.reprojection.as_deref()?)));
         geometries
+            .chain(points)
             .chain(self.coordinates.iter().flat_map(|pair| pair.columns.map(|index| (index, &*pair.reprojection))))
     }
 
@@ -84,7 +88,12 @@ impl Run<'_> {
         for table in &mut plan.tables {
             let place = table.selection.place();
             self.expect_from_python(table, &trials).at(&place)?;
-            table.target = table.steps.finish(&table.selection).at(place)?;
+            let has_history = self.job.mode == Mode::Upsert && self.records.own(self.job, &table.selection).is_some();
+            let history = match has_history && !table.selection.rule.types.is_empty() {
+                true => self.target.describe(&table.selection.target_name)?,
+                false => None,
+            };
+            table.target = table.steps.finish(&table.selection, history.as_ref()).at(place)?;
         }
         self.explain(&mut plan)?;
         Ok(plan)
@@ -123,9 +132,16 @@ impl Run<'_> {
         let geometries: Vec<_> = geometries.collect::<Result<_>>()?;
         let mut target = Table { name: selection.target_name.clone(), ..rows.clone() };
         let (mut coordinates, mut taken) = (Vec::new(), rows.key.clone());
-        for Coordinates { east, north } in &selection.rule.coordinates {
+        let (pairs, mut points) = (&selection.rule.coordinates, Vec::new());
+        let mut lacks_geometry =
+            job.geometries == Geometries::Essential && geometries.is_empty() && pairs.iter().all(|pair| !pair.point);
+        for Coordinates { east, north, point } in pairs {
             let columns = [find_column(rows, east).at("east")?, find_column(rows, north).at("north")?];
-            if let Some(reprojection) = reprojection_from(first_crs(rows))? {
+            let reprojection = reprojection_from(first_crs(rows))?;
+            if *point || std::mem::take(&mut lacks_geometry) {
+                points.push((columns, reprojection.clone()));
+            }
+            if let Some(reprojection) = reprojection {
                 columns.iter().try_for_each(|&index| make_room_for_ordinates(&mut target, index, &mut taken))?;
                 coordinates.push(CoordinatePair { columns, reprojection });
             }
@@ -138,6 +154,9 @@ impl Run<'_> {
                 None => column.crs.as_ref().map(|crs| self.reprojections.complete(crs)),
             };
         }
+        let own_crs = first_crs(&target).cloned();
+        let add = |(pair, reprojection)| PointColumn::add(&mut target, pair, reprojection, own_crs.clone());
+        let points = points.into_iter().map(add).collect();
         target.extent.take_if(|_| job.transform.is_some());
         if is_secret {
             withhold_metadata(&mut target);
@@ -152,6 +171,7 @@ impl Run<'_> {
             tolerates_flaws: job.on_error == OnError::Warn,
             geometries,
             coordinates,
+            points,
             required,
             is_secret,
             region,

@@ -5,6 +5,7 @@ use std::thread;
 use datumsync_connector::{At, Batch, Change, Error, Key, Op, Places, Result, Sink, Source, Table};
 
 use crate::cast::cast;
+use crate::cut::CutSigns;
 use crate::diff::{Differ, KEY_CURE, Ledger, Scanned};
 use crate::flow::{Outlet, Piece, ended_early, flow};
 use crate::guard::Census;
@@ -68,6 +69,7 @@ pub(crate) struct Reading {
     deletes: bool,
     watermark: Option<Tracker>,
     census: Census,
+    cut_signs: CutSigns,
     rows_read: u64,
 }
 
@@ -103,6 +105,7 @@ impl Run<'_> {
             retry: retry.keys().cloned().collect(),
             deletes: selection.is_deleted_from(self.job.mode),
             census: Census::default(),
+            cut_signs: CutSigns::default(),
             watermark: selection.watermark.map(|index| Tracker::new(&selection.source, index, progress)),
             rows_read: 0,
         })
@@ -176,7 +179,7 @@ impl Reading {
             })?;
         }
         let differ = self.differ.filter(|_| selection.keeps_hashes());
-        sink(Piece::End(Box::new(Scanned { census, differ, watermark: self.watermark })))
+        sink(Piece::End(Box::new(Scanned { census, differ, watermark: self.watermark, cut_signs: self.cut_signs })))
     }
 
     /// The hashes say which of these rows the target has. Without hashes, it is told of them all.
@@ -227,7 +230,12 @@ impl Reading {
         refuse_null_keys(&selection.source, &batch)?;
         let Some(differ) = &mut self.differ else { return sink(Piece::Rows(batch)) };
         let ops = differ.compare(&mut batch)?;
+        self.cut_signs.observe(&selection.source, &batch, &ops);
         let batch = match self.wanted {
+            // A recopy sends every row again, but a feed has to know which of its rejects were never sent.
+            Wanted::All if selection.is_feed && selection.keeps_hashes() => {
+                Batch { ops: Some(ops.into_iter().map(|op| op.unwrap_or(Op::Update)).collect()), ..batch }
+            }
             Wanted::All => batch,
             Wanted::Recorded if !selection.keeps_hashes() => batch,
             // A log may name a commit at a window's edge on both sides of it, and a feed must not repeat it.

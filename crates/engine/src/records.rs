@@ -100,7 +100,12 @@ impl Records {
 
     /// Whether the stored hashes, if there are any, were made as this plan makes them.
     pub fn has_hashes_for(&self, job: &Job, plan: &TablePlan) -> bool {
-        self.own(job, &plan.selection).is_some_and(|record| record.fingerprint == plan.fingerprint)
+        // Hashes know no names, so a column could pass for the one that it replaces.
+        let is_there = |(name, _): &(String, ColumnType)| plan.target.column_index(name).is_some();
+        self.own(job, &plan.selection).is_some_and(|record| {
+            record.fingerprint == plan.fingerprint
+                && (plan.selection.is_keyless() || record.columns.iter().all(is_there))
+        })
     }
 
     /// Whether the table's copy is whole as of the last window, so that its changes since are all it needs.

@@ -202,6 +202,13 @@ pub struct Check {
     pub problem: Option<String>,
 }
 
+impl Check {
+    /// Whether the run that it foresees would leave nothing out.
+    pub fn is_complete(&self) -> bool {
+        self.tables.iter().all(|table| table.rejected == 0) && self.files.iter().all(FileReport::is_done)
+    }
+}
+
 #[derive(Clone, Debug, Serialize)]
 pub struct TableCheck {
     pub name: String,

@@ -34,6 +34,10 @@ impl Reprojection {
         self.transform.confine
     }
 
+    pub fn takes_degrees(&self) -> bool {
+        self.transformation.source_crs().is_some_and(geodesy::Crs::is_geographic)
+    }
+
     pub fn gives_degrees(&self) -> bool {
         self.transformation.target_crs().is_some_and(geodesy::Crs::is_geographic)
     }

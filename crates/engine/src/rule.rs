@@ -70,6 +70,11 @@ impl TableRule {
         self.filter.is_some() || !self.columns.is_empty() || self.python.is_some() || !self.rename.is_empty()
     }
 
+    /// What `rename` makes of a column's name.
+    pub(crate) fn new_name<'a>(&'a self, column: &'a str) -> &'a str {
+        self.rename.iter().find(|(old, _)| old.eq_ignore_ascii_case(column)).map_or(column, |(_, new)| new)
+    }
+
     pub(crate) fn picks_rows(&self) -> bool {
         self.filter.is_some() || self.python.is_some() || self.query.is_some()
     }
@@ -120,6 +125,9 @@ pub struct Coordinates {
     pub east: String,
     /// Northings or latitudes.
     pub north: String,
+    /// Also makes a point of them, in a new column `geom`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub point: bool,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

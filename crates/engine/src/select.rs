@@ -29,7 +29,7 @@ pub(crate) struct Selection {
     /// Whether only the user vouches for the key.
     pub key_is_declared: bool,
     pub secrets: Secrets,
-    is_feed: bool,
+    pub is_feed: bool,
 }
 
 impl Selection {
@@ -63,8 +63,7 @@ impl Selection {
     pub fn target_key(&self) -> Table {
         let mut table = Table { name: self.target_name.clone(), ..self.rows.keys_only() };
         for column in &mut table.columns {
-            let renamed = self.rule.rename.iter().find(|(old, _)| old.eq_ignore_ascii_case(&column.name));
-            renamed.into_iter().for_each(|(_, new)| column.name.clone_from(new));
+            column.name = self.rule.new_name(&column.name).to_owned();
         }
         table
     }
@@ -129,7 +128,10 @@ fn apply_rule(rule: TableRule, mut table: Table, capture: Option<CaptureMethod>,
     let capture = capture.map(|own| if own.is_recorded() && !is_recordable { CaptureMethod::Diff } else { own });
     let mut rows = source.clone();
     let mut casts = Vec::new();
-    for (name, TypeName(kind)) in rule.types.iter().filter(|(name, _)| !is_made_later(&rule, &source, name)) {
+    // Whether a history has the column, or the name is wrong, shows when the target's table is planned.
+    let may_lapse = |name: &str| job.mode == Mode::Upsert && source.column_index(name).is_none();
+    let is_read = |name: &str| !is_made_later(&rule, &source, name) && !may_lapse(name);
+    for (name, TypeName(kind)) in rule.types.iter().filter(|(name, _)| is_read(name)) {
         let index = find_column(&source, name).at("types")?;
         let is_recorded_key = source.key.contains(&index) && capture.is_some_and(CaptureMethod::is_recorded);
         if is_recorded_key || matches!(source.columns[index].kind, ColumnType::Geometry(_)) {

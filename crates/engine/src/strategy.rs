@@ -5,7 +5,7 @@ use datumsync_connector::{At, Column, ColumnType, Error, Position, Result, Table
 use crate::plan::{Plan, TablePlan};
 use crate::records::{TableRecord, table_id};
 use crate::select::{Selection, subscription_of};
-use crate::{CaptureMethod, IfExists, Mode, Recopy, Run, SyncOptions};
+use crate::{CaptureMethod, Geometries, IfExists, Mode, Recopy, Run, SyncOptions};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Strategy {
@@ -28,6 +28,11 @@ impl Strategy {
     /// Whether it goes through the whole table in the target.
     pub fn rewrites(self) -> bool {
         matches!(self, Strategy::Copy | Strategy::Mend | Strategy::Follow)
+    }
+
+    /// Whether it goes through the whole table in the source.
+    pub fn scans_all(self) -> bool {
+        self.rewrites() || self == Strategy::Diff
     }
 
     pub fn describe(self) -> &'static str {
@@ -67,6 +72,7 @@ impl Run<'_> {
                     list.push(format!("{}: {}", table.selection.place(), limitation.text));
                 }
                 plan.notes.extend(self.keyless_note(&table.selection));
+                plan.notes.extend(self.pointless_note(table));
             }
             strategies.push(strategy);
         }
@@ -88,6 +94,15 @@ impl Run<'_> {
                 None => format!("{place} has no key, so its changes are found by diff; set `key` to use {asked}"),
             }
         })
+    }
+
+    fn pointless_note(&self, plan: &TablePlan) -> Option<String> {
+        let has_pair = !plan.selection.rule.coordinates.is_empty();
+        (has_pair && self.job.geometries == Geometries::Optional && plan.target.geometry_columns().next().is_none())
+            .then(|| {
+                let place = plan.selection.place();
+                format!("{place} has no geometry; --point, or `point = true` in `coordinates`, makes it a point layer")
+            })
     }
 
     /// Where a pipeline takes all tables, one that disappears would otherwise go stale unnoticed.
@@ -156,8 +171,8 @@ impl Run<'_> {
             }
             Some(cause) if !is_recopy && keeps_rows => {
                 return Err(Error::needs_recopy(cause).with_cure(
-                    "undo that, or sync to another target; `sync --recopy --allow-mass-change` starts afresh, without \
-                     the rows that only the target has",
+                    "to keep the history, undo that (a lost column may come back empty), or sync to another target; \
+                     `sync --recopy --allow-mass-change` starts afresh, without the rows that only the target has",
                 ));
             }
             Some(cause) if !is_recopy => return Err(Error::needs_recopy(cause)),
@@ -179,17 +194,28 @@ impl Run<'_> {
             return Ok(whole);
         }
         let has_all_columns = plan.target.columns.iter().all(|column| stored.column_index(&column.name).is_some());
+        for (name, _) in record.columns.iter().filter(|(name, _)| plan.target.column_index(name).is_none()) {
+            let kept = "the target keeps it and its values, and new rows have none";
+            notes.push(format!("{}: the source no longer has column {name:?}; {kept}", selection.place()));
+        }
         let needs_mending = !self.records.is_in_step(self.job, selection)
             || !has_all_columns
             || record.columns != column_types(plan)
             || options.repair.contains(&selection.target_name);
-        Ok(match selection.capture {
+        // A fresh copy cannot tell which rows it loses.
+        let may_hide_rows = selection.source.possible_cap.is_some() && self.job.mode == Mode::Mirror;
+        let strategy = match selection.capture {
+            Some(CaptureMethod::Full) if may_hide_rows => Strategy::Mend,
             Some(CaptureMethod::Full) => whole,
             _ if !needs_mending => incremental(selection, record),
             _ if self.job.mode != Mode::Feed => Strategy::Mend,
             _ if record.capture != CaptureMethod::Full => Strategy::Diff,
             _ => Strategy::Copy,
-        })
+        };
+        if !options.allow_mass_change {
+            self.refuse_cut_values(plan, &stored)?;
+        }
+        Ok(strategy)
     }
 
     /// Without a key or our own hashes, a row's id says nothing of which stored row it is. That does no harm only
@@ -283,8 +309,11 @@ fn break_with(record: &TableRecord, plan: &TablePlan, mode: Mode) -> Option<Stri
     if record.fingerprint != plan.fingerprint {
         return Some("its transformation, CRS, key, steps or settings differ from those it was copied with".to_owned());
     }
+    let keeps_lost_columns = mode == Mode::Upsert && !plan.selection.is_keyless();
     for (name, was) in &record.columns {
         match plan.target.columns.iter().find(|column| column.name == *name) {
+            // A history outlives a column. But a row that has moved must not keep its old place.
+            None if keeps_lost_columns && !matches!(was, ColumnType::Geometry(_)) => {}
             None => return Some(format!("its column {name:?} was dropped or renamed in the source")),
             Some(column) if !differ_at_most_in_size(was, &column.kind) => {
                 return Some(format!("its column {name:?} has another type in the source"));

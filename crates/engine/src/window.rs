@@ -152,7 +152,7 @@ impl Run<'_> {
 }
 
 /// Whether the stored hashes still describe the target's rows.
-fn continues_ledger(job: &Job, records: &Records, plan: &TablePlan, strategy: Strategy) -> bool {
+pub(crate) fn continues_ledger(job: &Job, records: &Records, plan: &TablePlan, strategy: Strategy) -> bool {
     // Even a feed's recopy has to say which keys are gone.
     let has_same_key = |record: &TableRecord| !plan.selection.is_keyless() && plan.target.key_names().eq(&record.key);
     match strategy {
@@ -196,7 +196,7 @@ impl Writer<'_> {
             }
             Strategy::Copy => {
                 let deletes = deletes && continues_ledger(self.job, self.records, plan, strategy);
-                write::stream(self.target, plan, WriteMode::Replace, deletes, outlet, &mut rejects)?
+                write::stream(self.target, plan, WriteMode::Replace, deletes, &task.old_rejects, outlet, &mut rejects)?
             }
             Strategy::Mend | Strategy::Follow => {
                 write::mend(self.target, plan, self.job.mode.deletes(), outlet, &mut rejects)?
@@ -205,7 +205,7 @@ impl Writer<'_> {
                 if self.records.own(self.job, selection).is_some_and(|record| record.columns != column_types(plan)) {
                     self.target.adapt(&plan.target)?;
                 }
-                write::stream(self.target, plan, WriteMode::Apply, deletes, outlet, &mut rejects)?
+                write::stream(self.target, plan, WriteMode::Apply, deletes, &task.old_rejects, outlet, &mut rejects)?
             }
         };
         report.inserted = outcome.written.inserted;
@@ -234,17 +234,9 @@ impl Writer<'_> {
             Strategy::Copy => written.inserted,
             _ => (rows_before + written.inserted).saturating_sub(written.deleted),
         };
-        let row_choice = row_choice(self.job, plan);
-        // A source that records a change to a whole table is believed.
-        let is_inferred = strategy != Strategy::Follow && !(strategy == Strategy::Diff && selection.is_recorded());
-        if let Some(census) = scanned.census.filter(|_| is_inferred && !self.options.allow_mass_change) {
-            let counts_net = strategy == Strategy::Copy || selection.is_keyless();
-            let deleted = if counts_net { rows_before.saturating_sub(rows_after) } else { written.deleted };
-            let blanked = old.map_or(0, |old| census.blanked_since(old.census));
-            let loss = Loss { rows_before, rows_after, deleted, blanked };
-            // A new filter is meant to lose rows, though hardly all.
-            let is_meant = row_choice.is_some() && old.is_some_and(|old| old.row_choice != row_choice);
-            guard::judge(&selection.rule, if is_meant { Loss { deleted: 0, blanked: 0, ..loss } } else { loss })?;
+        if !self.options.allow_mass_change {
+            let loss = Loss { rows_before, rows_after, deleted: written.deleted, blanked: 0 };
+            guard::judge_scan(self.job, plan, strategy, old, &scanned, loss)?;
         }
 
         let state = self.target.state();
@@ -256,7 +248,7 @@ impl Writer<'_> {
             pipeline: self.job.name.clone(),
             source: selection.source.name.clone(),
             fingerprint: plan.fingerprint.clone(),
-            row_choice,
+            row_choice: row_choice(self.job, plan),
             is_secret: plan.is_secret,
             capture,
             mode: self.job.mode,

@@ -6,7 +6,7 @@ use crate::compare::{Comparison, Verdict};
 use crate::diff::Scanned;
 use crate::flow::{Outlet, Piece, Spool};
 use crate::plan::TablePlan;
-use crate::rejects::{Reject, Rejects};
+use crate::rejects::{Reasons, Rejects};
 
 pub(crate) struct Outcome {
     pub written: Written,
@@ -26,6 +26,7 @@ pub(crate) fn stream(
     plan: &TablePlan,
     mode: WriteMode,
     deletes_removed: bool,
+    old_rejects: &Reasons,
     outlet: &Outlet,
     rejects: &mut Rejects,
 ) -> Result<Outcome> {
@@ -39,11 +40,17 @@ pub(crate) fn stream(
             }
             rejects.add_faults(&batch, writer.upsert(&batch)?)
         }
-        Piece::Deleted(keys) => writer.delete(&keys),
-        Piece::Removed(keys) if deletes_removed => writer.delete(&keys),
+        Piece::Deleted(keys) => writer.delete(&only_sent(keys, old_rejects)),
+        Piece::Removed(keys) if deletes_removed => writer.delete(&only_sent(keys, old_rejects)),
         Piece::Removed(_) | Piece::Pending(_) | Piece::End(_) => Ok(()),
     })?;
     Ok(Outcome { written: finish(writer, rejects)?, scanned, rows_before: None, changed })
+}
+
+/// A feed has nothing to take back of a row that has been rejected ever since it was new.
+fn only_sent(mut keys: Vec<Key>, old_rejects: &Reasons) -> Vec<Key> {
+    keys.retain(|key| !old_rejects.get(key).is_some_and(|reject| reject.is_new));
+    keys
 }
 
 /// Takes all of the source's rows, and writes only what the target has otherwise.
@@ -82,9 +89,6 @@ pub(crate) fn mend(
 
 fn finish(writer: Box<dyn TableWriter + '_>, rejects: &mut Rejects) -> Result<Written> {
     let mut written = writer.finish()?;
-    written
-        .refused
-        .drain(..)
-        .try_for_each(|refusal| rejects.add(refusal.key, Reject { reason: refusal.reason, is_new: false }))?;
+    written.refused.drain(..).try_for_each(|refusal| rejects.add_refusal(refusal))?;
     Ok(written)
 }

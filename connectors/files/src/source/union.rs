@@ -136,6 +136,7 @@ fn merge(all: &mut Table, next: Table) -> Result<()> {
     all.key.clear();
     all.columns.retain(|column| !column.is_row_id);
     all.extent = None;
+    all.open_rows.extend_from_slice(&next.open_rows);
     all.estimated_rows = all.estimated_rows.zip(next.estimated_rows).map(|(a, b)| a + b);
     for column in &mut all.columns {
         column.nullable |= next.column_index(&column.name).is_none();

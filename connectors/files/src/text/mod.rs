@@ -1,6 +1,7 @@
 //! Text files in any encoding, read and written as UTF-8.
 
 mod detect;
+mod last_cell;
 mod read;
 mod write;
 
@@ -9,6 +10,7 @@ use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
 
 pub use detect::{ENCODING_CURE, settle_encoding};
+pub use last_cell::{LastCells, SEEMS_CUT};
 pub use read::{TextFile, TextReader};
 pub(crate) use write::{Field, Framing, RowText, TextWriter};
 

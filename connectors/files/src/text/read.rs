@@ -52,7 +52,7 @@ impl TextFile {
             }
         };
         let is_new_guess = found.is_some_and(|found| found != UTF_8) && options.habits.encoding.is_none();
-        let habits = Habits { encoding: found.map(|found| found.name().to_owned()), ends_last_line: None };
+        let habits = Habits { encoding: found.map(|found| found.name().to_owned()), ..Habits::default() };
         Ok(TextFile { path: path.to_owned(), encoding, bom, is_new_guess, habits })
     }
 
@@ -70,6 +70,7 @@ impl TextFile {
                 ));
         }
         file.habits.ends_last_line = options.habits.ends_last_line.or(Some(is_ended));
+        file.habits.length = Some(path.metadata()?.len()).filter(|_| file.habits.ends_last_line == Some(false));
         Ok(file)
     }
 

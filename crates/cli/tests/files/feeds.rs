@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -53,6 +54,44 @@ fn a_rejected_row_comes_as_an_insert_unless_an_earlier_version_was_reported() {
         sorted(records(&program, "feed/in/0000000002.jsonl")),
         json!([{"_op": "I", "id": "2", "v": "b"}, {"_op": "I", "id": "3", "v": "c"}, {"_op": "U", "id": "1", "v": "A"}])
     );
+}
+
+#[test]
+fn only_a_row_that_was_sent_is_taken_back() {
+    let program = program();
+    pipeline(&program, "'in.csv'", &format!("{KEYED}\nrequired = ['v']"), &(feed("csv") + "\non_error = 'skip'"));
+    // Rows 2 and 3 are sent before they are rejected, and a recopy does not make them new.
+    for (rows, flags) in [("2,b\n3,c\n4,\n", ""), ("2,\n3,\n4,\n5,\n", ""), ("2,\n3,\n4,\n5,\n", " --recopy")] {
+        program.write("in.csv", format!("id,v\n1,a\n{rows}"));
+        program.run(&format!("sync p.toml{flags}")).exits(4);
+    }
+    program.write("in.csv", "id,v\n1,a\n3,C\n5,e\n");
+    assert_eq!(sync(&program), [1, 1, 1]);
+    assert_eq!(program.read("feed/in/0000000003.csv"), "_op,id,v\nU,3,C\nI,5,e\nD,2,\n");
+}
+
+#[test]
+fn a_consumer_never_meets_an_operation_that_its_copy_contradicts() {
+    let program = program();
+    pipeline(&program, "'in.csv'", &format!("{KEYED}\nrequired = ['v']"), &(feed("csv") + "\non_error = 'skip'"));
+    let (mut random, mut copy) = (fastrand::Rng::with_seed(6), BTreeMap::new());
+    for _ in 0..12 {
+        let cells = (1..20).filter_map(|id| Some((id, *["", "", "a", "b"].get(random.usize(..6))?)));
+        let source: BTreeMap<u32, &str> = cells.chain([(0, "a"), (20, "")]).collect();
+        program.write("in.csv", source.iter().fold("id,v\n".to_owned(), |all, (id, v)| format!("{all}{id},{v}\n")));
+        program.run("sync p.toml --allow-mass-change").exits(4);
+        for name in listing(&program, "feed/in").iter().map(|name| format!("feed/in/{name}")) {
+            for line in program.read(&name).lines().skip(1) {
+                let [op, id, v] = line.split(',').collect::<Vec<_>>()[..] else { panic!("{line}") };
+                let id: u32 = id.parse().unwrap();
+                let old = if op == "D" { copy.remove(&id) } else { copy.insert(id, v.to_owned()) };
+                assert_eq!(old.is_none(), op == "I", "{line}");
+            }
+            std::fs::remove_file(program.path(&name)).unwrap();
+        }
+        assert!(copy.keys().all(|id| source.contains_key(id)));
+        assert!(source.iter().all(|(id, v)| v.is_empty() || copy[id] == *v));
+    }
 }
 
 #[test]

@@ -2,9 +2,11 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
+mod cuts;
 mod delimited;
 mod excel;
 mod feeds;
+mod foresight;
 mod geometry;
 mod habits;
 mod json;

@@ -219,3 +219,39 @@ fn a_last_line_without_its_end_gets_a_note() {
     let printed = program.shell("$DATUMSYNC sync p.toml 2>&1").succeeds();
     assert!(printed.contains("no line end"), "{printed}");
 }
+
+#[test]
+fn a_history_outlives_a_column_of_the_daily_file() {
+    for target in ["out.csv", "out.parquet", "out.gpkg"] {
+        let program = program();
+        let table = format!("{KEYED}\ntypes = {{ a = 'text(9)' }}");
+        pipeline(&program, "'in.csv'", &table, &format!("'{target}'\nmode = 'upsert'"));
+        let day = |text: &str| {
+            program.write("in.csv", text);
+            let printed = program.run("sync p.toml").succeeds();
+            program.run("verify p.toml").succeeds();
+            printed
+        };
+        day("id,a,b\n1,a1,b1\n2,a2,b2\n");
+        assert!(day("id,b\n2,B2\n3,x\n").contains("no longer has column \"a\""));
+        day("id,a\n1,A1\n");
+        // The same text as two days ago, in another column.
+        day("id,a\n3,x\n4,a4\n");
+        let rows = "data = ogr.Open('all.csv')\nfor row in data.GetLayer(0): print(row['id'], row['a'], row['b'])";
+        program.run(&format!("convert {target} all.csv")).succeeds();
+        assert_eq!(crate::py(&program, rows), "1 A1 b1\n2 a2 B2\n3 x x\n4 a4 \n", "{target}");
+    }
+}
+
+#[test]
+fn a_history_without_a_key_goes_on_once_its_lost_column_is_back() {
+    let program = program();
+    pipeline(&program, "'in.csv'", "", "'out.csv'\nmode = 'upsert'");
+    program.write("in.csv", "a,b\n1,2\n");
+    sync(&program);
+    program.write("in.csv", "a\n3\n");
+    program.run("sync p.toml").fails(1, &["column \"b\"", "to keep the history", "come back empty"]);
+    program.write("in.csv", "a,b\n3,\n");
+    sync(&program);
+    assert_eq!(program.read("out.csv"), "a,b\n1,2\n3,\n");
+}

@@ -383,3 +383,47 @@ fn a_sign_of_more_records_counts_in_each_usual_spelling() {
     }
     assert_eq!(run("whole").succeeds(), "id\n0\n1\n");
 }
+
+#[test]
+fn rows_that_leave_an_answer_of_a_round_size_are_not_taken_for_deleted() {
+    static NEWEST: AtomicUsize = AtomicUsize::new(0);
+    static CAP: AtomicUsize = AtomicUsize::new(0);
+    let address = serve(|path, _| {
+        let all = NEWEST.load(Ordering::SeqCst);
+        let rows: Vec<_> = (0..all).rev().take(CAP.load(Ordering::SeqCst)).map(|id| json!({"id": id})).collect();
+        page("", if path.starts_with("/counted") { json!({"total": rows.len(), "data": rows}) } else { json!(rows) })
+    });
+    let (feed, full) = ("'feed'\nmode = 'feed'", "capture = 'full'");
+    // The table's size and the cap, before and after.
+    for (api, source, table, target, sizes, code) in [
+        ("log", "", "", "'out.csv'", [(30, 30), (31, 30)], 1),
+        ("log", "", "", "'out.csv'", [(29, 30), (31, 30)], 1),
+        ("log", "", "", "'out.csv'", [(120, 999), (120, 100)], 1),
+        ("log", full, "", "'out.csv'", [(30, 30), (31, 30)], 1),
+        ("log", "", "", feed, [(30, 30), (31, 30)], 1),
+        ("log", "", "", "'out.csv'", [(29, 30), (30, 30)], 0),
+        ("log", "", "", "'out.csv'", [(31, 99), (30, 99)], 0),
+        ("log", "", "", "'out.csv'", [(37, 37), (38, 37)], 0),
+        ("log", "", "", "'out.csv'\nmode = 'upsert'", [(30, 30), (31, 30)], 0),
+        ("log", "", "max_deleted = '100%'", "'out.csv'", [(30, 30), (31, 30)], 0),
+        ("counted", "", "", "'out.csv'", [(30, 30), (31, 30)], 0),
+    ] {
+        let program = program();
+        let table = format!("name = '{api}'\nkey = ['id']\n{table}");
+        crate::pipeline(&program, &format!("'http://{address}/{api}'\n{source}"), &table, target);
+        let run = |command: &str, (all, cap): (usize, usize)| {
+            NEWEST.store(all, Ordering::SeqCst);
+            CAP.store(cap, Ordering::SeqCst);
+            program.shell(&format!("NO_PROXY=127.0.0.1 $DATUMSYNC {command} p.toml"))
+        };
+        run("sync", sizes[0]).succeeds();
+        if code == 1 {
+            run("sync", sizes[1]).fails(1, &["may have capped", "{page}", "upsert"]);
+        }
+        run(if code == 1 { "sync --allow-mass-change" } else { "sync" }, sizes[1]).succeeds();
+    }
+    NEWEST.store(1200, Ordering::SeqCst);
+    CAP.store(1000, Ordering::SeqCst);
+    convert(&program(), &format!("http://{address}/log"), "csv").fails(1, &["exactly 1000", "--format json"]);
+    assert_eq!(convert(&program(), &format!("http://{address}/log.json"), "csv").succeeds().lines().count(), 1001);
+}

@@ -188,7 +188,23 @@ fn check_names_the_file_that_needs_a_recopy() {
     pipeline(&program, "in", "out", "");
     program.run("sync p.toml").succeeds();
     program.write("shift.json", program.read("shift.json").replace("100", "101"));
-    let check = program.run("check p.toml --json").json(1);
+    let check = program.run("check p.toml --json").json(4);
+    program.run("sync p.toml").exits(4);
     assert_eq!(results(&check), "a.gpkg failed");
     assert!(check["problem"].as_str().unwrap().starts_with("a.gpkg: "), "{check}");
+}
+
+#[test]
+fn from_alone_labels_the_files_and_moves_nothing() {
+    let program = program();
+    gdal(&program, "layer('in/a.shp', ogr.wkbPolygon, [(square(0), 'a')]); os.remove('in/a.prj')");
+    program.write("in/b.csv", "name,wkt\nb,POINT (400000.125 2520000.5)\n");
+    let report = program.run("convert in out --from EPSG:4547 --target-format gpkg --json").json(0);
+    assert_eq!(results(&report), "a.shp converted; b.csv converted");
+    let check = "same([code('out/a.gpkg'), code('out/b.gpkg')], ['4547'] * 2)
+same(rows('out/b.gpkg'), [('POINT (400000.125 2520000.5)', 'b')])
+assert ring(0, 0, 10) in rows('out/a.gpkg')[0][0]";
+    gdal(&program, check);
+    program.write("rules.toml", "[[files]]\nmatch = 'b.csv'\nfrom = 'EPSG:4548'");
+    program.run("convert in other --from EPSG:4547 --config rules.toml").fails(2, &["set `to`"]);
 }

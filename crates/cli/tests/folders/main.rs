@@ -7,6 +7,7 @@ mod folder;
 mod gdal_target;
 mod geodatabase;
 mod kml;
+mod points;
 mod shapefile;
 mod survey_text;
 mod workbook;

@@ -116,7 +116,7 @@ fn what_sqlite_let_in_is_rejected_row_by_row() {
     source.execute("INSERT INTO lax VALUES (99, 7, '张三丰', '2020-02-29', '2020-01-02T11:04:05+08:00', 1, NULL)");
     let convert = format!("convert lax.gpkg {}", target.url());
     program.run(&convert).fails(1, &["id 1", "\"count\"", "not an integer"]);
-    let foreseen = program.run(&format!("{convert} --on-error skip --json --dry-run")).json(0);
+    let foreseen = program.run(&format!("{convert} --on-error skip --json --dry-run")).json(4);
     assert_eq!(foreseen["tables"][0]["rejected"], 11);
     assert_eq!(counts(&program.run(&format!("{convert} --on-error skip --json")).json(4), "lax"), [1, 0, 0, 11]);
     assert_eq!(target.ask(&dump("lax")), "(99,7,张三丰,29.02.2020,\"02.01.2020 11:04:05 CST\",t,)");
@@ -153,4 +153,15 @@ fn a_key_that_changes_from_zero_to_minus_zero_keeps_its_row() {
     pair.sync();
     pair.follow("UPDATE parcels SET id = '-0' WHERE id = 0");
     pair.follow("UPDATE parcels SET id = '0' WHERE id = 0");
+}
+
+#[test]
+fn coordinate_columns_become_points_in_the_target_crs() {
+    let (program, target) = (Program::new(BINARY), Postgres::new(&Cluster::shared()));
+    program.write("marks.csv", "name,lon,lat\nA,114,0\nB,,\n");
+    let flags = "--east lon --north lat --point --from EPSG:4490 --to EPSG:4547 --no-guards";
+    program.run(&format!("convert marks.csv {} {flags}", target.url())).succeeds();
+    let points = "SELECT ST_AsEWKT(ST_SnapToGrid(geom, 0.001)) FROM marks WHERE geom IS NOT NULL";
+    assert_eq!(target.ask(points), "SRID=4547;POINT(500000 0)");
+    assert_eq!(target.ask("SELECT type || srid FROM geometry_columns WHERE f_table_name = 'marks'"), "POINT4547");
 }

@@ -226,3 +226,18 @@ fn row_hashes_and_the_fingerprint_are_keyed_by_the_secret() {
     assert!(secret.0 != public.0 && secret.1 != public.1);
     assert_ne!(stored(true, other()).0, secret.0);
 }
+
+#[test]
+fn points_that_are_made_of_columns_keep_the_secret() {
+    let office = Office::new();
+    let [east, north] = MARKED;
+    let convert = "convert marks.csv marks.gpkg --config job.toml --east Y --north X --point";
+    office.program.write("marks.csv", format!("name,X,Y,memo\nA,{north},{east},{east} {north}\nB,0,0,\n"));
+    office.run(convert).fails(1, &["memo", "drop"]);
+    office.run(&format!("{convert} --drop memo")).fails(1, &["line 3", "(0, 0)"]);
+    let ran = office.run(&format!("{convert} --drop memo --on-error warn"));
+    assert_source_is_not_in(&office, &["marks.gpkg"], &(ran.stdout.clone() + &ran.stderr));
+    ran.exits(4);
+    let target = GeoPackage(office.program.path("marks.gpkg"));
+    assert_eq!(target.rows("marks", &["name", "geom"]).unwrap().len(), 1);
+}

@@ -157,6 +157,7 @@ impl Worker<'_> {
             return Ok(outcome);
         }
         let folder = output.parent().unwrap_or(target);
+        Scratch::sweep();
         let _stand_in = if self.depth.writes() {
             fs::create_dir_all(folder).at(folder.display()).map(|()| None)?
         } else if folder.is_dir() {
@@ -199,7 +200,7 @@ impl Worker<'_> {
             // What is said of all files holds for the tables that have those columns.
             let has = |name: &String| table.column_index(name).is_some();
             if rule.coordinates.is_empty() || listed.is_none() {
-                let fits = |Coordinates { east, north }: &&Coordinates| has(east) || has(north);
+                let fits = |Coordinates { east, north, .. }: &&Coordinates| has(east) || has(north);
                 rule.coordinates = pairs.iter().filter(fits).cloned().collect();
             }
             if listed.is_none() {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use datumsync_cadastre::{BoundaryText, Cass};
 use datumsync_connector::{Error, Result};
-use datumsync_engine::Mode;
+use datumsync_engine::{Geometries, Mode};
 use datumsync_files::{Format, FormatInfo, extension_in};
 use datumsync_flatgeobuf::FlatGeobuf;
 use datumsync_geopackage::Flavour;
@@ -132,6 +132,18 @@ pub(super) fn target_kind(pipeline: &Pipeline, path: &Path) -> Result<Kind> {
         None => Error::usage("its name does not say its format")
             .with_cure("add an extension, or set `format` (--target-format)"),
     })
+}
+
+pub(crate) fn target_geometries(pipeline: &Pipeline) -> Geometries {
+    let Address::Path(path) = &pipeline.target.url else { return Geometries::Optional };
+    let is_one_of = |format: &dyn Format, names: &[&str]| names.iter().any(|name| format.info().answers_to(name));
+    match target_kind(pipeline, path) {
+        Ok(Kind::File(format)) if is_one_of(format, &["csv", "tsv", "json", "jsonl", "xlsx", "dbf"]) => {
+            Geometries::Foreign
+        }
+        Ok(Kind::File(format)) if is_one_of(format, &["shp", "zip", "geojson", "fgb", "dat"]) => Geometries::Essential,
+        _ => Geometries::Optional,
+    }
 }
 
 pub(super) fn unknown_format(name: &str) -> Error {

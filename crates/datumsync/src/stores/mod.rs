@@ -12,7 +12,7 @@ use datumsync_engine::{CaptureMethod, Mode};
 use datumsync_sql::Connection;
 
 pub use formats::formats;
-pub(crate) use formats::{names_a_dataset, recognise, written_format};
+pub(crate) use formats::{names_a_dataset, recognise, target_geometries, written_format};
 
 use self::formats::Kind;
 use crate::job::Purpose;

@@ -145,6 +145,9 @@ impl Layout {
         let as_geometry = |own: &DataType| Ok((ColumnType::Binary, geometry::moved_type(own)?));
         let geometries = columns.geometries.iter().map(|field| take(&field.name, as_geometry));
         let geometries = geometries.collect::<Result<_>>()?;
+        if columns.coordinates.iter().any(|pair| pair.point) {
+            return Err(Error::usage("a table in memory gets no new column").with_cure("leave `point` out"));
+        }
         let pairs = columns.coordinates.iter();
         let pairs = pairs.map(|pair| Ok([take(&pair.east, as_ordinates)?, take(&pair.north, as_ordinates)?]));
         let pairs = pairs.collect::<Result<_>>()?;

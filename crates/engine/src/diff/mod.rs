@@ -19,6 +19,7 @@ use ledger::{Marks, damaged};
 pub(crate) use sorter::Sorter;
 
 use crate::HashKey;
+use crate::cut::CutSigns;
 use crate::guard::Census;
 use crate::watermark::Tracker;
 
@@ -34,6 +35,7 @@ pub(crate) struct Scanned {
     pub census: Option<Census>,
     pub differ: Option<Differ>,
     pub watermark: Option<Tracker>,
+    pub cut_signs: CutSigns,
 }
 
 pub(crate) struct Differ {

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use datumsync_connector::{Batch, BatchBuilder, Cells, Error, Fault, Result, Table, Value};
-use datumsync_geodesy::Crs;
+use datumsync_connector::{Batch, BatchBuilder, Cells, Column, Error, Fault, Result, Table, Value};
 
 use super::is_blank;
 use crate::reprojection::Reprojection;
@@ -49,24 +48,8 @@ impl CoordinatePair {
         Ok(())
     }
 
-    /// The row's point. A row with both cells blank has none.
     pub(super) fn read(&self, cells: &[Cells; 2], row: usize) -> Result<Option<[Ordinate; 2]>, (usize, Misspelt)> {
-        let is_in_degrees = self.reprojection.transformation.source_crs().is_some_and(Crs::is_geographic);
-        let ordinate = |axis: usize| match cells[axis].get(row) {
-            value if is_blank(value) => Err((axis, "is empty")),
-            Value::Int(value) => Ok(Ordinate { value: value as f64, spelling: None }),
-            Value::Real(value) => Ok(Ordinate { value, spelling: None }),
-            Value::Text([b'#', ..]) => Err((axis, "is a formula that failed or was never calculated")),
-            Value::Text(text) => Number::parse(&String::from_utf8_lossy(text), is_in_degrees)
-                .map(|number| Ordinate { value: number.value(), spelling: Some((number.decimals(), number.mark)) })
-                .map_err(|why| (axis, why)),
-            Value::Null | Value::Blob(_) => Err((axis, "is not a number")),
-        };
-        if cells.iter().all(|cells| is_blank(cells.get(row))) {
-            Ok(None)
-        } else {
-            Ok(Some([ordinate(0)?, ordinate(1)?]))
-        }
+        read_pair(cells, row, self.reprojection.takes_degrees())
     }
 
     pub(super) fn cells<'a>(&self, batch: &'a Batch) -> Result<[Cells<'a>; 2]> {
@@ -79,18 +62,16 @@ impl CoordinatePair {
         for row in 0..batch.rows {
             match self.read(&cells, row) {
                 Ok(point) => points.extend(point.map(|point| (row, point))),
-                Err((axis, why)) => {
-                    let name = &target.columns[self.columns[axis]].name;
-                    faults.push(Fault::new(row, format!("the coordinate in column {name:?} {why}")));
-                }
+                Err((axis, why)) => faults.push(misspelt(row, &target.columns[self.columns[axis]], why)),
             }
         }
         drop(cells);
         let [mut east, mut north] =
             [0, 1].map(|axis| points.iter().map(|(_, point)| point[axis].value).collect::<Vec<_>>());
         if !points.is_empty() {
-            faults.extend(self.reprojection.apply(&mut east, &mut north, None)?.iter().map(|fault| {
-                Fault::new(points[fault.index].0, format!("the coordinates cannot be transformed: {}", fault.reason))
+            faults.extend(self.reprojection.apply(&mut east, &mut north, None)?.iter().map(|fault| Fault {
+                cure: Some("If every row is so, swap the east and north columns (--east, --north), or check the CRSs"),
+                ..Fault::new(points[fault.index].0, format!("the coordinates cannot be transformed: {}", fault.reason))
             }));
         }
         let least_decimals =
@@ -120,4 +101,27 @@ impl CoordinatePair {
         batch.faults.extend(faults);
         Ok(())
     }
+}
+
+/// The row's point, or the axis at fault. A row with both cells blank has none.
+pub(super) fn read_pair(
+    cells: &[Cells; 2],
+    row: usize,
+    is_in_degrees: bool,
+) -> Result<Option<[Ordinate; 2]>, (usize, Misspelt)> {
+    let ordinate = |axis: usize| match cells[axis].get(row) {
+        value if is_blank(value) => Err((axis, "is empty")),
+        Value::Int(value) => Ok(Ordinate { value: value as f64, spelling: None }),
+        Value::Real(value) => Ok(Ordinate { value, spelling: None }),
+        Value::Text([b'#', ..]) => Err((axis, "is a formula that failed or was never calculated")),
+        Value::Text(text) => Number::parse(&String::from_utf8_lossy(text), is_in_degrees)
+            .map(|number| Ordinate { value: number.value(), spelling: Some((number.decimals(), number.mark)) })
+            .map_err(|why| (axis, why)),
+        Value::Null | Value::Blob(_) => Err((axis, "is not a number")),
+    };
+    if cells.iter().all(|cells| is_blank(cells.get(row))) { Ok(None) } else { Ok(Some([ordinate(0)?, ordinate(1)?])) }
+}
+
+pub(super) fn misspelt(row: usize, column: &Column, why: Misspelt) -> Fault {
+    Fault::new(row, format!("the coordinate in column {:?} {why}", column.name))
 }

@@ -5,6 +5,7 @@ mod geometry;
 mod leak;
 mod loose;
 mod metadata;
+mod point;
 mod steps;
 
 use datumsync_connector::{Batch, Cells, Fault, Result, Value};
@@ -12,6 +13,7 @@ use datumsync_connector::{Batch, Cells, Fault, Result, Value};
 pub(crate) use coordinates::CoordinatePair;
 pub use loose::LooseRows;
 pub(crate) use metadata::withhold_metadata;
+pub(crate) use point::PointColumn;
 pub(crate) use steps::{Steps, type_of};
 
 use crate::flow::Piece;
@@ -50,6 +52,10 @@ impl Shaper {
             let column =
                 self.geometry.transform(batch.columns.remove(*index), reprojection.as_deref(), &mut batch.faults)?;
             batch.columns.insert(*index, column);
+        }
+        for point in &plan.points {
+            let column = point.read(&plan.moved, &mut batch)?;
+            batch.columns.push(self.geometry.transform(column, point.reprojection.as_deref(), &mut batch.faults)?);
         }
         for pair in &plan.coordinates {
             pair.transform(&plan.moved, &mut batch)?;

@@ -85,8 +85,9 @@ impl Steps {
         Ok(())
     }
 
-    /// Drops and renames, once it is known what Python returns, and gives the target's table.
-    pub fn finish(&mut self, selection: &Selection) -> Result<Table> {
+    /// Drops and renames, once it is known what Python returns, and gives the target's table. The `history` that
+    /// an upsert has kept may have columns that the source has lost.
+    pub fn finish(&mut self, selection: &Selection, history: Option<&Table>) -> Result<Table> {
         let whole = self.python.as_ref().map_or(&self.table, |step| &step.output).clone();
         // A step that has seen no rows may yet add any column.
         let is_known = |name: &&String| {
@@ -94,7 +95,8 @@ impl Steps {
         };
         let was_removed =
             |name: &&String| whole.column_index(name).is_none() && self.table.column_index(name).is_some();
-        for name in selection.rule.types.keys().filter(is_known).filter(|name| !was_removed(name)) {
+        let is_kept = |name: &&String| history.is_some_and(|stored| stored.column_index(name).is_some());
+        for name in selection.rule.types.keys().filter(is_known).filter(|name| !was_removed(name) && !is_kept(name)) {
             find_column(&whole, name).at("types")?;
         }
         let dropped = selection.dropped_last.iter().filter(is_known).filter(|name| !was_removed(name));

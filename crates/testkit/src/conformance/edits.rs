@@ -84,6 +84,20 @@ pub fn a_new_column_is_carried_over_and_a_dropped_one_stops(pairing: Pairing) {
     rig.assert_exact(rig.target.as_ref());
 }
 
+pub fn upsert_keeps_a_dropped_column(pairing: Pairing) {
+    let rig = Rig::new(pairing, 1);
+    rig.source.execute("ALTER TABLE parcels ADD COLUMN zoning TEXT DEFAULT 'R'");
+    rig.configure("mode = 'upsert'", "");
+    rig.sync();
+    rig.source.execute("ALTER TABLE parcels DROP COLUMN zoning; UPDATE parcels SET note = 'new'");
+    rig.sync();
+    let kept = ["new", "R"].map(|text| Cell::Text(text.to_owned())).to_vec();
+    assert_eq!(rig.target.rows("parcels", &["note", "zoning"]), Some(vec![kept]));
+    rig.source.execute(&rig.insert_parcel(2));
+    assert_eq!(counts(&rig.sync(), "parcels"), [1, 0, 0, 0]);
+    rig.run("verify").succeeds();
+}
+
 pub fn a_declared_key_matches_rows_exactly(pairing: Pairing) {
     let rig = Rig::new(pairing, 1);
     rig.source.create("codes", "code TEXT, note TEXT", None);

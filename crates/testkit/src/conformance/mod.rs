@@ -30,6 +30,7 @@ macro_rules! conformance {
             $crate::conformance!(@tests [$(#[$attribute])?] edits:
                 random_histories_end_like_a_fresh_copy
                 upsert_never_deletes
+                upsert_keeps_a_dropped_column
                 a_new_column_is_carried_over_and_a_dropped_one_stops
                 a_declared_key_matches_rows_exactly
                 a_watch_follows_writers_from_before_the_first_copy

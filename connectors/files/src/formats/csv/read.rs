@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
-use datumsync_connector::{Batch, Column, ColumnType, Error, Result, Sink, Table, Value};
+use datumsync_connector::{Batch, Column, ColumnType, Error, OpenRow, Result, Sink, Table, Value};
 
 use super::records::{Dialect, Record, Records};
 use super::{ColumnStyle, Csv, FAMILY, LineEnd, Style};
 use crate::geometry::WktSurvey;
 use crate::header::{self, SAMPLE_ROWS, most_frequent};
-use crate::text::TextFile;
+use crate::text::{LastCells, SEEMS_CUT, TextFile};
 use crate::{Format, Habits, Options, Reader, Rows, table_name};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
@@ -149,6 +149,10 @@ impl CsvReader {
             None => Column::new(name, ColumnType::Text { max_chars: None }),
         };
         reader.table.columns = names.iter().zip(&reader.geometries).map(column).collect();
+        if lacks_last_line_end && options.habits.ends_last_line.is_some() {
+            let has_shrunk = reader.file.habits().length < options.habits.length;
+            reader.table.open_rows = reader.open_row(has_shrunk)?.into_iter().collect();
+        }
 
         let (titles, line_end) = reader.read_titles()?;
         let usual_cells = most_frequent(data.iter().map(Vec::len));
@@ -209,6 +213,29 @@ impl CsvReader {
         Ok(())
     }
 
+    /// Whether nothing follows the text of the last column: no quote, delimiter or line end. WKT has its brackets.
+    fn is_open(&self, record: &Record) -> bool {
+        !record.has_line_end()
+            && record.cells.len() == self.geometries.len()
+            && record.cells.last().is_some_and(|cell| !cell.is_quoted)
+            && matches!(self.geometries.last(), Some(None))
+    }
+
+    fn open_row(&self, has_shrunk: bool) -> Result<Option<OpenRow>> {
+        let mut found = None;
+        self.each_row(|record| {
+            if self.is_open(record) {
+                let cell = |(index, column): (usize, &Column)| {
+                    (column.name.clone(), record.get(index, &mut String::new()).to_owned())
+                };
+                let cells = self.table.columns.iter().enumerate().map(cell).collect();
+                found = Some(OpenRow { line: record.line, cells, has_shrunk });
+            }
+            Ok(())
+        })?;
+        Ok(found)
+    }
+
     #[cold]
     fn misfit(&self, record: &Record) -> Result<String> {
         let (cells, columns) = (record.cells.len(), self.table.columns.len());
@@ -243,9 +270,20 @@ impl Reader for CsvReader {
     fn scan(&mut self, table: &Table, sink: Sink<Batch>) -> Result<()> {
         let mut rows = Rows::new(&self.table, table, "line", sink)?;
         let (mut unquoted, mut wkb) = (String::new(), Vec::new());
+        let last = self.geometries.len().saturating_sub(1);
+        let mut above =
+            (self.lacks_last_line_end && !self.geometries.is_empty() && rows.wants(last)).then(LastCells::default);
         self.each_row(|record| {
             if record.cells.len() < self.least_cells || !record.is_blank_from(self.geometries.len()) {
                 rows.fault(self.misfit(record)?);
+            }
+            if let Some(above) = &mut above {
+                let cell = record.get(last, &mut unquoted);
+                // A row without coordinates ends in two blanks.
+                if self.is_open(record) && !record.is_blank_from(last.saturating_sub(1)) && above.is_cut(cell) {
+                    rows.fault(SEEMS_CUT);
+                }
+                above.add(cell);
             }
             for (index, geometry) in self.geometries.iter().enumerate() {
                 let text = record.get(index, &mut unquoted);

@@ -53,6 +53,18 @@ pub fn is_round(records: u64) -> bool {
     (10..=MAX_PAGE).contains(&records) && (records.is_multiple_of(step) || records.is_power_of_two())
 }
 
+/// Whether so many records are far more often a server's limit than all that it has.
+pub fn is_notorious_cap(records: u64) -> bool {
+    [1000, 2000, 5000, 10_000].contains(&records)
+}
+
+/// Whether an answer that gives no sign of its end may be capped, where the one before had `earlier` records. A
+/// table that shrinks to a round number has shown that the server sends more, unless a cap has just been set.
+pub fn may_be_cap(records: u64, earlier: Option<u64>) -> bool {
+    let is_usual_cap = [50, 100, 200, 250, 500].contains(&records) || is_notorious_cap(records);
+    is_usual_cap || (is_round(records) && Some(records) >= earlier)
+}
+
 /// Addresses at which a server that knows the usual parameters has what follows these records, each with the
 /// placeholder that would read it.
 pub fn sequels(url: &Url, records: u64) -> [(Url, &'static str); 2] {

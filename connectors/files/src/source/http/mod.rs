@@ -16,7 +16,7 @@ use datumsync_connector::{At, Batch, Capture, Error, Result, Sink, Source, Store
 use super::union::Union;
 use super::{cannot_capture, recall};
 use crate::text::Charset;
-use crate::{Options, Reader, Scratch, format_named, table_name};
+use crate::{Habits, Options, Reader, Scratch, format_named, table_name};
 use client::{Answer, Client, parameter};
 use pages::Pager;
 use url::Url;
@@ -47,6 +47,8 @@ pub struct HttpSource {
     last_read: Option<Instant>,
     snapshot: Option<Union>,
     note: Option<String>,
+    /// See [`Pager::unconfirmed`].
+    unconfirmed: Option<u64>,
     /// It outlasts the snapshot, since a target may copy definitions from it until it commits.
     folder: Option<Scratch>,
 }
@@ -75,8 +77,21 @@ impl HttpSource {
             extension_in(url).map(|own| own.to_ascii_lowercase()).filter(|own| opener.extension_of(own).is_some());
         let extension = format.and_then(|name| opener.extension_of(name)).map(str::to_owned).or(own);
         let url = Url::parse(url)?;
-        let (client, (habits, last_read, snapshot, note, folder)) = (Client::new(&url, password), Default::default());
-        Ok(HttpSource { url, client, opener, extension, options, habits, last_read, snapshot, note, folder })
+        let (client, (habits, last_read, snapshot, note, unconfirmed, folder)) =
+            (Client::new(&url, password), Default::default());
+        Ok(HttpSource {
+            url,
+            client,
+            opener,
+            extension,
+            options,
+            habits,
+            last_read,
+            snapshot,
+            note,
+            unconfirmed,
+            folder,
+        })
     }
 
     fn download(&mut self) -> Result<(Union, Scratch)> {
@@ -112,7 +127,7 @@ impl HttpSource {
         let is_named_after_file = reader.tables()? == [table_name(&path)];
         let mut union = Union::default();
         union.add(self.url.to_string(), reader, is_named_after_file.then_some(name.as_str()))?;
-        self.note = pager.note;
+        (self.note, self.unconfirmed) = (pager.note, pager.unconfirmed);
         Ok((union, folder))
     }
 
@@ -171,7 +186,9 @@ impl Store for HttpSource {
     }
 
     fn describe(&mut self, table: &str) -> Result<Option<Table>> {
-        self.snapshot()?.describe(table)
+        let earlier = recall(&self.options, &self.habits).habits.length;
+        let possible_cap = self.unconfirmed.filter(|&records| fullness::may_be_cap(records, earlier));
+        Ok(self.snapshot()?.describe(table)?.map(|table| Table { possible_cap, ..table }))
     }
 
     fn scan(&mut self, table: &Table, sink: Sink<Batch>) -> Result<()> {
@@ -189,7 +206,8 @@ impl Source for HttpSource {
 
     fn end(&mut self) -> Result<()> {
         if let Some(union) = self.snapshot.take() {
-            self.habits = serde_json::json!(union.habits().next());
+            let habits = union.habits().next().map(|own| Habits { length: self.unconfirmed.or(own.length), ..own });
+            self.habits = serde_json::json!(habits);
         }
         Ok(())
     }

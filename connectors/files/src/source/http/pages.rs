@@ -36,12 +36,15 @@ pub struct Pager {
     page_count: Option<u64>,
     /// About an answer that looks like a full page, though nothing shows that there is another.
     pub note: Option<String>,
+    /// The number of records, if they end without a word from the server that they are all.
+    pub unconfirmed: Option<u64>,
 }
 
 impl Pager {
     pub fn new(template: &Url, is_file: bool) -> Pager {
-        let (pages, records, cursor, first, list, total, page_count, note) = Default::default();
-        Pager { template: template.clone(), is_file, pages, records, cursor, first, list, total, page_count, note }
+        let (pages, records, cursor, first, list, total, page_count, note, unconfirmed) = Default::default();
+        let template = template.clone();
+        Pager { template, is_file, pages, records, cursor, first, list, total, page_count, note, unconfirmed }
     }
 
     fn has(&self, placeholder: &str) -> bool {
@@ -123,6 +126,10 @@ impl Pager {
                 break;
             }
         }
+        // A search engine's pages run dry at its cap, as they would at the end.
+        if self.pages > 1 && self.total.is_none() && fullness::is_notorious_cap(self.records) {
+            self.unconfirmed = Some(self.records);
+        }
         if !is_lines {
             let crs = self.first.as_ref().and_then(|first| first.0.get("crs"));
             writeln!(out, "]{}}}", crs.map(|crs| format!(",\"crs\":{crs}")).unwrap_or_default())?;
@@ -172,6 +179,7 @@ impl Pager {
             let cause = format!("its {records} records fill a page, and it does not say that it is the last");
             return Err(Error::data(cause).with_cure(PAGING));
         }
+        self.unconfirmed = (!is_counted).then_some(records);
         if !(fullness::is_round(records) || (records <= fullness::MAX_PAGE && fullness::names_a_position(url))) {
             return Ok(());
         }
@@ -194,6 +202,12 @@ impl Pager {
                     format!("put {placeholder} in the address, as the value of the API's parameter for paging"),
                 ));
             }
+        }
+        if !self.is_file && !is_counted && fullness::is_notorious_cap(records) {
+            let cause =
+                format!("the server sent exactly {records} records, a usual cap, and no sign that they are all");
+            return Err(Error::data(cause)
+                .with_cure(format!("{PAGING}; if the answer is whole, name the format (--format json)")));
         }
         self.note = (!self.is_file && !is_counted && fullness::is_round(records)).then(|| {
             format!("the server sent exactly {records} records and no sign of more; if it caps its answers, {PAGING}")
