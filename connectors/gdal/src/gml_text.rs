@@ -1,16 +1,12 @@
 //! GDAL drops the white space that starts a GML text, and takes an empty text for NULL. Its option for the latter
 //! makes 0 of an empty number. So where a file has such texts, GDAL reads a copy in which a guard starts each.
-//! The search for them runs while GDAL reads the file itself, as it may if there are none.
 
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::path::Path;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::thread::{self, JoinHandle};
 
-use datumsync_connector::{Error, Result};
+use datumsync_connector::Result;
 use datumsync_files::Scratch;
 use quick_xml::events::{BytesStart, Event};
 
@@ -30,34 +26,14 @@ struct Place {
     end_tag: Option<String>,
 }
 
-pub struct Search {
-    has_found: Arc<AtomicBool>,
-    thread: JoinHandle<Option<Vec<Place>>>,
-}
-
-impl Search {
-    pub fn start<'a>(path: &Path, fields: impl Iterator<Item = FieldDefinition<'a>>) -> Result<Search> {
-        let (texts, others): (Vec<_>, Vec<_>) = fields.partition(|field| field.kind() == FieldType::Text);
-        let others: HashSet<&[u8]> = others.iter().map(|field| field.name).collect();
-        let names = texts.iter().filter(|field| !others.contains(field.name)).map(|field| field.name.into()).collect();
-        let (file, has_found) = (File::open(path)?, Arc::<AtomicBool>::default());
-        let flag = has_found.clone();
-        let thread = thread::Builder::new().name("gml".to_owned()).spawn(move || places(file, &names, &flag))?;
-        Ok(Search { has_found, thread })
-    }
-
-    /// Whether it is known by now that there will be a copy.
-    pub fn has_found(&self) -> bool {
-        self.has_found.load(Relaxed)
-    }
-
-    /// A folder with a guarded copy under the file's own name, if it needs one.
-    pub fn guarded_copy(self, path: &Path) -> Result<Option<Scratch>> {
-        let places = self.thread.join().map_err(|_| Error::system("the search for empty texts failed"))?;
-        // What is not XML in UTF-8, such as an archive, is left to GDAL. A read that was given up must be made again.
-        let places = places.unwrap_or_default();
-        (!places.is_empty() || self.has_found.load(Relaxed)).then(|| copy(path, places)).transpose()
-    }
+/// A folder with a guarded copy under the file's own name, if it needs one.
+pub fn guarded_copy<'a>(path: &Path, fields: impl Iterator<Item = FieldDefinition<'a>>) -> Result<Option<Scratch>> {
+    let (texts, others): (Vec<_>, Vec<_>) = fields.partition(|field| field.kind() == FieldType::Text);
+    let others: HashSet<&[u8]> = others.iter().map(|field| field.name).collect();
+    let names = texts.iter().map(|field| field.name).filter(|name| !others.contains(name)).collect();
+    // What is not XML in UTF-8, such as an archive, is left to GDAL.
+    let places = places(File::open(path)?, &names).filter(|places| !places.is_empty());
+    places.map(|places| copy(path, places)).transpose()
 }
 
 fn copy(path: &Path, places: Vec<Place>) -> Result<Scratch> {
@@ -84,7 +60,7 @@ fn copy(path: &Path, places: Vec<Place>) -> Result<Scratch> {
     Ok(folder)
 }
 
-fn places(mut file: File, names: &HashSet<Vec<u8>>, has_found: &AtomicBool) -> Option<Vec<Place>> {
+fn places(mut file: File, names: &HashSet<&[u8]>) -> Option<Vec<Place>> {
     // The parser leaves a byte-order mark out of its positions.
     let mut head = [0; 3];
     file.read_exact(&mut head).ok()?;
@@ -102,9 +78,6 @@ fn places(mut file: File, names: &HashSet<Vec<u8>>, has_found: &AtomicBool) -> O
     let (mut start, mut needs_guard, mut has_content) = (None, false, false);
     loop {
         buffer.clear();
-        if places.len() == 1 {
-            has_found.store(true, Relaxed);
-        }
         let event = xml.read_event_into(&mut buffer).ok()?;
         let offset = xml.buffer_position() + mark as u64;
         let is_blank = match event {

@@ -36,8 +36,6 @@ pub struct Snapshot {
     names: Vec<String>,
     layouts: HashMap<usize, (Layout, Option<Kept>)>,
     catalog: Items,
-    /// Until it is known whether GDAL reads a GML file's texts as they stand.
-    search: Option<gml_text::Search>,
     /// Holds the copy that `dataset` reads, if it reads one.
     _copy: Option<Scratch>,
 }
@@ -61,7 +59,11 @@ impl Snapshot {
         // Listing a Shapefile's files reads its CRS, which the user can override.
         scope.forgive();
         let is_gml = driver == Driver::Gml && path.is_file();
-        let search = is_gml.then(|| gml_text::Search::start(path, fields(&dataset))).transpose()?;
+        let copy = if is_gml { gml_text::guarded_copy(path, fields(&dataset))? } else { None };
+        if let Some(folder) = &copy {
+            let name = address(&folder.path().join(path.file_name().unwrap_or_default()))?;
+            dataset = open_dataset(gdal, &scope, &name, &OPEN_OPTIONS)?;
+        }
         let is_geodatabase = driver == Driver::FileGeodatabase;
         let catalog = if is_geodatabase { Items::read(path)? } else { Items::default() };
         let mut snapshot = Snapshot {
@@ -74,8 +76,7 @@ impl Snapshot {
             names: Vec::new(),
             layouts: HashMap::new(),
             catalog,
-            search,
-            _copy: None,
+            _copy: copy,
         };
         snapshot.names = snapshot.table_names(path)?;
         scope.check()?;
@@ -102,25 +103,11 @@ impl Snapshot {
         let index =
             self.names.iter().position(|name| name == table).ok_or_else(|| Error::data("there is no such table"))?;
         if !self.layouts.contains_key(&index) {
-            let mut surveyed = self.surveyed(scope, index);
-            if let Some(folder) =
-                self.search.take().map(|search| search.guarded_copy(&self.path)).transpose()?.flatten()
-            {
-                scope.forgive();
-                let name = address(&folder.path().join(self.path.file_name().unwrap_or_default()))?;
-                self.dataset = open_dataset(self.gdal, scope, &name, &OPEN_OPTIONS)?;
-                self._copy = Some(folder);
-                surveyed = self.surveyed(scope, index);
-            }
-            self.layouts.insert(index, surveyed?);
+            let mut layout = self.layout(scope, index)?;
+            let kept = layout.needs_survey.then(|| self.survey(scope, index, &mut layout)).transpose()?;
+            self.layouts.insert(index, (layout, kept));
         }
         Ok(index)
-    }
-
-    fn surveyed(&self, scope: &Scope, index: usize) -> Result<(Layout, Option<Kept>)> {
-        let mut layout = self.layout(scope, index)?;
-        let kept = layout.needs_survey.then(|| self.survey(scope, index, &mut layout)).transpose()?;
-        Ok((layout, kept))
     }
 
     fn layout(&self, scope: &Scope, index: usize) -> Result<Layout> {
@@ -136,6 +123,7 @@ impl Snapshot {
         };
         let mut layout = Layout::read(scope, layer, &self.names[index], self.driver, shapefile.as_ref(), text)?;
         if self.driver == Driver::FileGeodatabase {
+            self.catalog.check_for_gdal(&layout.table.name, &self.path)?;
             self.catalog.complete(&mut layout.table, &self.path);
         }
         Ok(layout)
@@ -144,10 +132,7 @@ impl Snapshot {
     /// Reads a layer once, and declares its geometry columns by what they hold.
     fn survey(&self, scope: &Scope, index: usize, layout: &mut Layout) -> Result<Kept> {
         let (layer, mut kept) = (layer(&self.dataset, index)?, Kept::default());
-        let keep = &mut |batch: Batch| match &self.search {
-            Some(search) if search.has_found() => Err(Error::system("it is to be read from a copy")),
-            _ => kept.push(&layout.table, &batch),
-        };
+        let keep = &mut |batch: Batch| kept.push(&layout.table, &batch);
         scan::scan(scope, layer, layout, &layout.table, keep, |error| error)?;
         self.check_whole(layer, kept.count)?;
         for (place, (column, origin)) in layout.table.columns.iter_mut().zip(&layout.origins).enumerate() {
