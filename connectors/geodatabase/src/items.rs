@@ -115,6 +115,12 @@ impl Items {
         self.items.iter().find(|item| is_wanted(item)).map_or("", |item| &item.definition)
     }
 
+    /// Fails for a table that GDAL is known to misread.
+    pub fn check_for_gdal(&self, table: &str, folder: &Path) -> Result<()> {
+        let number = self.tables.iter().find(|(_, name)| name == table);
+        number.map_or(Ok(()), |(number, _)| read::check_for_gdal(table::path(folder, *number)))
+    }
+
     /// Adds what only the definitions tell to a table of the geodatabase at `path`.
     pub fn complete(&self, table: &mut Table, path: &Path) {
         let xml = self.definition(&table.name);

@@ -46,7 +46,10 @@ impl<'a> Bytes<'a> {
         self.array().map(u32::from_le_bytes)
     }
 
-    #[inline]
+    pub fn long(&mut self) -> Parsed<u64> {
+        self.array().map(u64::from_le_bytes)
+    }
+
     pub fn real(&mut self) -> Parsed<f64> {
         self.array().map(f64::from_le_bytes)
     }

@@ -35,8 +35,8 @@ pub struct Field {
 /// An ordinate is stored as whole steps from an origin.
 #[derive(Clone, Copy, Default)]
 pub struct Axis {
-    origin: f64,
-    scale: f64,
+    pub origin: f64,
+    pub scale: f64,
 }
 
 impl Axis {
@@ -135,6 +135,17 @@ impl Fields {
             };
             bytes.take(size).map(Some)
         }))
+    }
+
+    /// The bytes of a row's geometry.
+    #[inline]
+    pub fn shape<'a>(&self, row: &'a [u8]) -> Parsed<Option<&'a [u8]>> {
+        for (field, cell) in self.list.iter().zip(self.cells(row)?) {
+            if cell.is_err() || field.kind == Kind::Geometry {
+                return cell;
+            }
+        }
+        Ok(None)
     }
 }
 

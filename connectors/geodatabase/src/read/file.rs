@@ -11,8 +11,9 @@ use super::bytes::{Bytes, Parsed, Trouble, usual};
 use super::fields::Fields;
 use crate::table::{BLOCK, HEADER_BYTES};
 
-/// Of both files. The next has 64-bit object ids.
-const VERSION: u32 = 3;
+/// The versions of both files. The later has 64-bit object ids.
+const NARROW: u32 = 3;
+const WIDE: u32 = 4;
 
 const MAX_FIELDS_BYTES: u32 = 10 << 20;
 
@@ -82,7 +83,7 @@ impl Window {
 /// Its files are open only while they are read, since a geodatabase may have thousands.
 pub struct StoredTable {
     path: PathBuf,
-    pub count: u32,
+    pub count: u64,
     pub fields: Fields,
 }
 
@@ -91,20 +92,22 @@ impl StoredTable {
     pub fn open(path: PathBuf) -> Result<Option<StoredTable>> {
         let mut file = Window::open(&path)?;
         let mut header = file.get(0, HEADER_BYTES as usize)?;
-        let (version, count, _) = (header.word()?, header.word()?, header.take(24)?);
-        if version != VERSION {
-            return Ok(None);
-        }
-        let place = u64::from_le_bytes(header.array()?);
+        let (version, narrow_count, _) = (header.word()?, header.word()?, header.long()?);
+        let (wide_count, _, place) = (header.long()?, header.long()?, header.long()?);
+        let count = match version {
+            NARROW => narrow_count.into(),
+            WIDE if wide_count == 0 || Places::open(&path)?.is_some() => wide_count,
+            _ => return Ok(None),
+        };
         let length = file.get(place, 4)?.word()?.min(MAX_FIELDS_BYTES);
         let fields = settled(Fields::parse(file.get(place + 4, length as usize)?)).at("its list of fields");
         Ok(fields.at(&file.name)?.map(|fields| StoredTable { path, count, fields }))
     }
 
     pub fn rows(&self) -> Result<RowReader> {
-        let (file, index) = (Window::open(&self.path)?, self.path.with_extension("gdbtablx"));
+        let file = Window::open(&self.path)?;
         // ArcGIS may leave the index of an emptied table as it was.
-        let places = (self.count > 0).then(|| Places::open(&index)).transpose()?;
+        let places = (self.count > 0).then(|| Places::open(&self.path)).transpose()?.flatten();
         Ok(RowReader { room: file.length, file, places, recorded: self.count, count: 0 })
     }
 }
@@ -123,13 +126,24 @@ struct Places {
 impl Places {
     const START: u64 = 16;
 
-    fn open(path: &Path) -> Result<Places> {
-        let mut file = Window::open(path)?;
+    /// None for 64-bit ids with gaps of whole blocks, whose map is only partly understood.
+    fn open(table: &Path) -> Result<Option<Places>> {
+        let mut file = Window::open(&table.with_extension("gdbtablx"))?;
         let mut header = file.get(0, Places::START as usize)?;
         let (version, present, last_id, size) = (header.word()?, header.word()?, header.word()?, header.word()?);
-        usual(version == VERSION && (4..=6).contains(&size)).map_err(Error::from).at(&file.name)?;
+        usual(matches!(version, NARROW | WIDE) && (4..=6).contains(&size)).map_err(Error::from).at(&file.name)?;
         let end = Places::START + u64::from(size * BLOCK) * u64::from(present);
-        let mut trailer = file.get(end, 16)?;
+        let (size, mut trailer) = (size as usize, file.get(end, 12)?);
+        if version == WIDE {
+            let (last_id, map_bytes) = (trailer.long()?, trailer.word()?);
+            return Ok((map_bytes == 0).then(|| Places {
+                file,
+                size,
+                blocks: (0..present).collect(),
+                last_id,
+                next: 0,
+            }));
+        }
         let (map_words, all) = (trailer.word()?, trailer.word()?);
         let blocks: Vec<u32> = if map_words == 0 {
             (0..present).collect()
@@ -141,7 +155,7 @@ impl Places {
         if blocks.len() != present as usize || (map_words == 0 && all != present) {
             return Err(Error::from(Trouble::Damaged("its counts of blocks differ")).at(&file.name));
         }
-        Ok(Places { file, size: size as usize, blocks, last_id: last_id.into(), next: 0 })
+        Ok(Some(Places { file, size, blocks, last_id: last_id.into(), next: 0 }))
     }
 
     /// The next id that has a row, and the row's place.
@@ -166,7 +180,7 @@ pub struct RowReader {
     places: Option<Places>,
     /// The bytes that no row has taken yet.
     room: u64,
-    recorded: u32,
+    recorded: u64,
     count: u64,
 }
 
@@ -176,7 +190,7 @@ impl RowReader {
     pub fn next(&mut self) -> Result<Option<(u64, &[u8])>> {
         let Some((id, place)) = self.places.as_mut().map_or(Ok(None), Places::next)? else {
             let RowReader { count, recorded, .. } = *self;
-            let is_whole = count >= recorded.into();
+            let is_whole = count >= recorded;
             let error = || damaged(format_args!("only {count} of its {recorded} rows can be found"));
             return if is_whole { Ok(None) } else { Err(error()) };
         };

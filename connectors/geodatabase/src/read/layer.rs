@@ -26,7 +26,7 @@ impl StoredLayer {
         &self.stored.fields.list
     }
 
-    /// What the definition says of a field.
+    /// The name of each field whose definition has this element, and the element's text.
     fn field_elements(&self, name: &str) -> Vec<(String, String)> {
         let pair = |field| element(field, "Name").zip(element(field, name));
         each_element(&self.definition, "GPFieldInfoEx").filter_map(pair).collect()
@@ -43,14 +43,9 @@ impl StoredLayer {
         let Some((mut table, declared)) = settled(self.declare(known))? else { return Ok(None) };
         let Some((declared, mut decoder)) = declared.zip(self.decoder()) else { return Ok(Some(table)) };
         // A layer with measures may hold shapes without.
-        let place = self.fields().iter().position(|field| field.kind == Kind::Geometry).unwrap_or_default();
         let (mut rows, mut count, mut with_z, mut with_m) = (self.stored.rows()?, 0_u64, 0, 0);
         while let Some((id, row)) = rows.next()? {
-            let mut survey = || {
-                let shape = self.stored.fields.cells(row)?.take(place + 1).try_fold(None, |_, cell| cell)?;
-                shape.map_or(Ok(None), |shape| decoder.survey(shape))
-            };
-            match survey() {
+            match self.stored.fields.shape(row).and_then(|shape| shape.map_or(Ok(None), |own| decoder.survey(own))) {
                 Ok(None) => {}
                 Ok(Some(own)) => {
                     (count, with_z, with_m) = (count + 1, with_z + u64::from(own.has_z), with_m + u64::from(own.has_m));
@@ -79,8 +74,7 @@ impl StoredLayer {
 
     /// The table as far as definitions tell, and the type of its shapes.
     fn declare(&self, known: &mut Known) -> Parsed<(Table, Option<ShapeType>)> {
-        let mut table =
-            Table { name: self.name.clone(), estimated_rows: Some(self.stored.count.into()), ..Table::default() };
+        let mut table = Table { name: self.name.clone(), estimated_rows: Some(self.stored.count), ..Table::default() };
         let of_kind = |kind| self.fields().iter().filter(move |field| field.kind == kind);
         // GDAL reads a binary field of this name as text.
         usual(of_kind(Kind::ObjectId).count() < 2 && of_kind(Kind::Binary).all(|field| field.name != "Xml"))?;

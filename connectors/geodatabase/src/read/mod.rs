@@ -12,6 +12,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use datumsync_connector::{At, Batch, Error, Result, Sink, Table};
+use datumsync_shapefile::shapes::Class;
 
 use crate::items::{Items, aliases_note};
 use crate::table;
@@ -94,6 +95,21 @@ impl GeodatabaseReader {
         let layers = self.layers.iter().filter(|layer| layer.has_aliases_or_domains());
         self.items.notes().into_iter().chain(layers.map(|layer| aliases_note(&layer.name))).collect()
     }
+}
+
+/// Fails for a table whose geometries GDAL would take for NULL without a word.
+pub(crate) fn check_for_gdal(path: PathBuf) -> Result<()> {
+    let is_of_multipoints =
+        |table: &StoredTable| table.fields.geometry.as_ref().is_some_and(|own| own.class == Some(Class::MultiPoint));
+    let Some(table) = StoredTable::open(path).ok().flatten().filter(is_of_multipoints) else { return Ok(()) };
+    let mut rows = table.rows()?;
+    while let Some((id, row)) = rows.next()? {
+        if table.fields.shape(row).ok().flatten().is_some_and(shape::is_lost_by_gdal) {
+            let error = Error::data("GDAL, which this table needs, cannot read the multipoints of ArcGIS Pro");
+            return Err(in_row(error.with_cure("export the table to a GeoPackage in ArcGIS"), id));
+        }
+    }
+    Ok(())
 }
 
 /// Each row's id and some of its texts, from one of the geodatabase's own tables.

@@ -10,16 +10,24 @@ use super::fields::Axis;
 const HAS_Z: u64 = 1 << 31;
 const HAS_M: u64 = 1 << 30;
 const HAS_CURVES: u64 = 1 << 29;
+const HAS_POINT_IDS: u64 = 1 << 28;
+
+/// ArcGIS Pro writes it, and GDAL reads it as NULL.
+const GENERAL_MULTIPOINT: u64 = 53;
+
+pub fn is_lost_by_gdal(shape: &[u8]) -> bool {
+    Bytes(shape).unsigned().is_ok_and(|code| code & 0xff == GENERAL_MULTIPOINT)
+}
 
 /// Stands for the measures of a shape that has none.
-const NO_MEASURES: &[u8] = &[0x42];
+const NO_MEASURES: u8 = 0x42;
 
 /// One geometry after another.
 pub struct Decoder {
     class: Class,
     axes: [Axis; 4],
     points: usize,
-    /// The fewest points in a part.
+    /// The fewest points in a part. GDAL finds no measures where fewer bytes than that are left.
     shortest: usize,
     starts: Vec<[u8; 4]>,
     positions: Vec<[[u8; 8]; 2]>,
@@ -66,17 +74,17 @@ impl Decoder {
     #[inline]
     fn head(&mut self, bytes: &mut Bytes) -> Parsed<Option<ShapeType>> {
         let code = bytes.unsigned()?;
-        // Flat, with heights, with measures, with both; and the general type.
-        let (codes, general) = match self.class {
-            Class::Point => ([1, 9, 21, 11], Some(52)),
-            Class::MultiPoint => ([8, 20, 28, 18], None),
-            Class::Line => ([3, 10, 23, 13], Some(50)),
-            Class::Polygon => ([5, 19, 25, 15], Some(51)),
+        // Flat, with heights, with measures, with both; the general type, and its other flags.
+        let (codes, general, flags) = match self.class {
+            Class::Point => ([1, 9, 21, 11], 52, 0),
+            Class::MultiPoint => ([8, 20, 28, 18], GENERAL_MULTIPOINT, HAS_POINT_IDS),
+            Class::Line => ([3, 10, 23, 13], 50, HAS_CURVES),
+            Class::Polygon => ([5, 19, 25, 15], 51, HAS_CURVES),
         };
         let (has_z, has_m) = match codes.iter().position(|&own| own == code) {
             Some(place) => (place & 1 != 0, place & 2 != 0),
             None if code == 0 => return Ok(None),
-            None if Some(code & !(HAS_Z | HAS_M | HAS_CURVES)) == general => (code & HAS_Z != 0, code & HAS_M != 0),
+            None if code & !(HAS_Z | HAS_M | flags) == general => (code & HAS_Z != 0, code & HAS_M != 0),
             None => return Err(Trouble::Unusual),
         };
         let needed = [true, true, has_z, has_m];
@@ -84,14 +92,19 @@ impl Decoder {
         if self.class != Class::Point {
             self.parts(bytes, code & HAS_CURVES != 0)?;
         }
+        if code & 0xff == GENERAL_MULTIPOINT {
+            self.shortest = usize::MAX;
+        }
         Ok(Some(ShapeType { class: self.class, has_z, has_m }))
     }
 
-    /// Releases of GDAL differ over empty shapes and parts, so those are unusual, as curves are.
+    /// Releases of GDAL differ over empty lines, polygons and parts, so those are unusual, as curves are.
     #[inline]
     fn parts(&mut self, bytes: &mut Bytes, counts_curves: bool) -> Parsed<()> {
         self.points = bytes.count()?;
-        usual(self.points > 0)?;
+        if self.points == 0 {
+            return usual(self.class == Class::MultiPoint);
+        }
         let parts = if self.class == Class::MultiPoint { 1 } else { bytes.count()? };
         usual(parts > 0 && (!counts_curves || bytes.unsigned()? == 0))?;
         for _side_of_the_bounds in 0..4 {
@@ -136,7 +149,7 @@ impl Decoder {
         if own.has_z {
             steps(&mut bytes, self.points, height, &mut self.heights)?;
         }
-        if own.has_m && (bytes.0 == NO_MEASURES || bytes.0.len() < self.points) {
+        if own.has_m && self.points > 0 && (bytes.0.first() == Some(&NO_MEASURES) || bytes.0.len() < self.points) {
             usual(bytes.0.len() < self.shortest)?;
             own.has_m = false;
         } else if own.has_m {
@@ -160,4 +173,35 @@ fn step(bytes: &mut Bytes, last: &mut i64, axis: Axis) -> Parsed<[u8; 8]> {
 fn steps(bytes: &mut Bytes, count: usize, axis: Axis, out: &mut Vec<[u8; 8]>) -> Parsed<()> {
     let mut last = 0;
     (0..count).try_for_each(|_| step(bytes, &mut last, axis).map(|ordinate| out.push(ordinate)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// As the ordinates of its points.
+    fn multipoint(flags: u64, body: &[u8]) -> Option<Vec<f64>> {
+        let mut shape = Vec::new();
+        crate::push_unsigned(GENERAL_MULTIPOINT | flags, &mut shape);
+        shape.extend(body);
+        assert!(is_lost_by_gdal(&shape));
+        let mut decoder = Decoder::new(Class::MultiPoint, [Axis { origin: 100.0, scale: 2.0 }; 4]);
+        let (wkb, mut ordinates) = (decoder.wkb(&shape).ok()??, Vec::new());
+        let walked = datumsync_connector::wkb::walk(wkb, |run| {
+            ordinates.extend(wkb[run.range()].as_chunks().0.iter().map(|bytes| f64::from_le_bytes(*bytes)));
+        });
+        walked.ok().map(|_| ordinates)
+    }
+
+    /// GDAL neither writes nor reads these.
+    #[test]
+    fn the_multipoints_of_arcgis_pro_are_read() {
+        let (two, ids) = ([2, 0, 0, 0, 0, 2, 4, 0x41, 1], [7, 8]);
+        assert_eq!(multipoint(0, &two), Some(vec![101.0, 102.0, 100.5, 102.5]));
+        let all = multipoint(HAS_Z | HAS_M | HAS_POINT_IDS, &[&two[..], &[6, 2], &[8, 0], &ids].concat());
+        assert_eq!(all, Some(vec![101.0, 102.0, 103.0, 104.0, 100.5, 102.5, 104.0, 104.0]));
+        let unmeasured = multipoint(HAS_M | HAS_POINT_IDS, &[&two[..], &[NO_MEASURES], &ids].concat());
+        assert_eq!(unmeasured, multipoint(0, &two));
+        assert_eq!([multipoint(HAS_M, &[0]), multipoint(0, &two[..8])], [Some(Vec::new()), None]);
+    }
 }
