@@ -36,6 +36,9 @@ pub struct Habits {
     /// In bytes, of a file that may lack that line end. The length of a web API's answer is in records.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub length: Option<u64>,
+    /// The bytes before and in the last cell, if no line end follows it. Its text could give coordinates away.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub open_row: Option<(usize, usize)>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]

@@ -33,6 +33,9 @@ pub struct OpenRow {
     pub cells: Vec<(String, String)>,
     /// Whether the file is shorter than at the last sync.
     pub has_shrunk: bool,
+    /// Whether lengths suggest a cut, whatever else has changed: the row is as long as the last sync's last row up to
+    /// its last cell and shorter in that, or is another and ends a shorter file.
+    pub falls_short: bool,
 }
 
 /// The rows whose watermark is at least `bound`, or NULL, or not comparable with it.

@@ -1,7 +1,7 @@
 //! Keeps a file that is cut inside its last cell from overwriting the whole value of an earlier version.
 //!
-//! Where the target holds that value as it was written, the two are compared. Elsewhere the hashes tell a file that
-//! is the start of the last one: it is shorter, and only its last row is new.
+//! Where the target holds that value as it was written, the two are compared. Elsewhere the sign is a last row
+//! whose hash has changed while it or its file has become shorter.
 
 use datumsync_connector::{Batch, BatchBuilder, ColumnType, Error, Op, OpenRow, Result, Table, Value};
 
@@ -78,33 +78,36 @@ fn goes_on(stored: Value, text: &str, kind: &ColumnType) -> bool {
     whole.strip_prefix(&text).is_some_and(|rest| has_more(rest) || has_lost_zeros(rest))
 }
 
-/// What a comparison with the stored hashes shows of a file's open row.
+/// What a comparison with the stored hashes shows of a file's open rows.
 #[derive(Default)]
 pub(crate) struct CutSigns {
+    rows: usize,
     changed_rows: usize,
-    has_open_row_changed: bool,
+    /// The lines of the open rows that may overwrite something, as a new key does not.
+    suspects: Vec<u64>,
 }
 
 impl CutSigns {
     pub fn observe(&mut self, table: &Table, batch: &Batch, ops: &[Option<Op>]) {
-        if let Some(places) = batch.places.as_ref().filter(|_| !table.open_rows.is_empty()) {
-            for (line, op) in places.numbers.iter().zip(ops).filter(|(_, op)| op.is_some()) {
-                self.changed_rows += 1;
-                // A new key overwrites nothing.
-                self.has_open_row_changed |= (table.key.is_empty() || *op == Some(Op::Update))
-                    && table.open_rows.iter().any(|row| row.has_shrunk && row.line == *line);
+        let Some(places) = batch.places.as_ref().filter(|_| !table.open_rows.is_empty()) else { return };
+        self.rows += batch.rows;
+        for (&line, op) in places.numbers.iter().zip(ops).filter(|(_, op)| op.is_some()) {
+            self.changed_rows += 1;
+            if (table.key.is_empty() || *op == Some(Op::Update)) && table.open_rows.iter().any(|row| row.line == line) {
+                self.suspects.push(line);
             }
         }
     }
 
     pub fn judge(&self, job: &Job, plan: &TablePlan) -> Result<()> {
-        let is_read = |row: &OpenRow| row.cells.last().and_then(|(name, _)| plan.moved.column_index(name)).is_some();
-        let mut rows = plan.selection.source.open_rows.iter();
-        match rows.find(|row| row.has_shrunk && is_read(row) && stored_column(job, plan, row).is_none()) {
-            Some(row) if self.changed_rows == 1 && self.has_open_row_changed => {
-                Err(seems_cut(row.line, "is all that is new in a file that has become shorter"))
-            }
-            _ => Ok(()),
-        }
+        // Where most rows change from one version to the next, that the last one does says nothing.
+        let are_changes_rare = self.changed_rows <= 1 + self.rows / 2 && !plan.selection.is_keyless();
+        let is_cut = |row: &&OpenRow| {
+            let is_read = row.cells.last().is_some_and(|(name, _)| plan.moved.column_index(name).is_some());
+            let is_short = (row.has_shrunk && self.changed_rows == 1) || (row.falls_short && are_changes_rare);
+            is_read && is_short && self.suspects.contains(&row.line) && stored_column(job, plan, row).is_none()
+        };
+        let cut = plan.selection.source.open_rows.iter().find(is_cut);
+        cut.map_or(Ok(()), |row| Err(seems_cut(row.line, "has changed, while it or the file has become shorter")))
     }
 }

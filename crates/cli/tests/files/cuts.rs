@@ -103,6 +103,26 @@ fn the_start_of_the_last_version_is_no_news_for_a_feed_or_a_keyless_table() {
 }
 
 #[test]
+fn other_edits_do_not_hide_a_cut_from_a_feed() {
+    let program = program();
+    pipeline(&program, "'in.csv'", KEYED, "'feed'\nmode = 'feed'");
+    write(&program, "in.csv", "id,v\n1,red\n2,green\n3,white\n44,blue");
+    sync(&program);
+    for cut in ["id,v\n1,dark crimson\n2,green\n3,white\n44,bl", "id,v\n1,pink\n2,green\n3,whit"] {
+        write(&program, "in.csv", cut);
+        program.run("sync p.toml").fails(1, &["cut short", "shorter"]);
+    }
+    for (whole, changes) in [
+        ("id,v\n1,pink\n3,white\n44,grey", [0, 2, 1]),
+        ("id,v\n1,a\n3,b\n44,c", [0, 3, 0]),
+        ("id,v\n1,a\n3,b\n44,c\n55,", [1, 0, 0]),
+    ] {
+        write(&program, "in.csv", whole);
+        assert_eq!(sync(&program), changes);
+    }
+}
+
+#[test]
 fn a_cut_value_that_got_through_is_replaced_by_the_whole_one() {
     for (target, file) in [
         ("'out.csv'", "out.csv"),

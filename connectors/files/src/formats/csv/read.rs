@@ -22,6 +22,8 @@ pub struct CsvReader {
     /// The header's line, or 0.
     header: u64,
     lacks_last_line_end: bool,
+    /// See [`Habits::open_row`].
+    open_lengths: Option<(usize, usize)>,
     /// The fewest cells that make a whole row.
     least_cells: usize,
     geometries: Vec<Option<WktSurvey>>,
@@ -139,6 +141,7 @@ impl CsvReader {
             table: Table { name: table_name(path), ..Table::default() },
             header: sample.lines[header],
             lacks_last_line_end,
+            open_lengths: None,
             least_cells: count,
             geometries: (0..count).map(|index| holds_wkt(index).then(WktSurvey::default)).collect(),
             file,
@@ -150,8 +153,7 @@ impl CsvReader {
         };
         reader.table.columns = names.iter().zip(&reader.geometries).map(column).collect();
         if lacks_last_line_end && options.habits.ends_last_line.is_some() {
-            let has_shrunk = reader.file.habits().length < options.habits.length;
-            reader.table.open_rows = reader.open_row(has_shrunk)?.into_iter().collect();
+            reader.table.open_rows = reader.open_row(&options.habits)?.into_iter().collect();
         }
 
         let (titles, line_end) = reader.read_titles()?;
@@ -221,15 +223,18 @@ impl CsvReader {
             && matches!(self.geometries.last(), Some(None))
     }
 
-    fn open_row(&self, has_shrunk: bool) -> Result<Option<OpenRow>> {
-        let mut found = None;
+    fn open_row(&self, earlier: &Habits) -> Result<Option<OpenRow>> {
+        let (mut found, has_shrunk) = (None, self.file.habits().length < earlier.length);
         self.each_row(|record| {
             if self.is_open(record) {
                 let cell = |(index, column): (usize, &Column)| {
                     (column.name.clone(), record.get(index, &mut String::new()).to_owned())
                 };
                 let cells = self.table.columns.iter().enumerate().map(cell).collect();
-                found = Some(OpenRow { line: record.line, cells, has_shrunk });
+                let (before, within) = lengths(record);
+                let falls_short =
+                    earlier.open_row.filter(|old| old.0 == before).map_or(has_shrunk, |old| within < old.1);
+                found = Some(OpenRow { line: record.line, cells, has_shrunk, falls_short });
             }
             Ok(())
         })?;
@@ -246,6 +251,12 @@ impl CsvReader {
         }
         Ok(cause)
     }
+}
+
+/// The bytes before the last cell, and in it.
+fn lengths(record: &Record) -> (usize, usize) {
+    let within = record.raw(record.cells.len().saturating_sub(1)).len();
+    (record.text.len() - within, within)
 }
 
 /// `raw` is the header and some rows, with their quotes.
@@ -273,14 +284,16 @@ impl Reader for CsvReader {
         let last = self.geometries.len().saturating_sub(1);
         let mut above =
             (self.lacks_last_line_end && !self.geometries.is_empty() && rows.wants(last)).then(LastCells::default);
+        let mut open_lengths = None;
         self.each_row(|record| {
             if record.cells.len() < self.least_cells || !record.is_blank_from(self.geometries.len()) {
                 rows.fault(self.misfit(record)?);
             }
             if let Some(above) = &mut above {
                 let cell = record.get(last, &mut unquoted);
+                open_lengths = self.is_open(record).then(|| lengths(record));
                 // A row without coordinates ends in two blanks.
-                if self.is_open(record) && !record.is_blank_from(last.saturating_sub(1)) && above.is_cut(cell) {
+                if open_lengths.is_some() && !record.is_blank_from(last.saturating_sub(1)) && above.is_cut(cell) {
                     rows.fault(SEEMS_CUT);
                 }
                 above.add(cell);
@@ -294,6 +307,7 @@ impl Reader for CsvReader {
             }
             rows.end_row(record.line)
         })?;
+        self.open_lengths = open_lengths;
         rows.finish()
     }
 
@@ -304,6 +318,6 @@ impl Reader for CsvReader {
     }
 
     fn habits(&self) -> Habits {
-        self.file.habits()
+        Habits { open_row: self.open_lengths, ..self.file.habits() }
     }
 }
