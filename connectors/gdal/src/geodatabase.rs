@@ -1,9 +1,12 @@
 //! Reads a File Geodatabase without GDAL, which is loaded only for the first table that is not ordinary.
 
+#[cfg(test)]
+mod tests;
+
 use std::path::{Path, PathBuf};
 
 use datumsync_connector::{At, Batch, Result, Sink, Table};
-use datumsync_files::{Options, Reader};
+use datumsync_files::{Options, Reader, table_name};
 use datumsync_geodatabase::GeodatabaseReader;
 
 use crate::snapshot::{Snapshot, is_lasting};
@@ -43,7 +46,9 @@ impl Reader for Geodatabase {
     }
 
     fn notes(&mut self) -> Result<Vec<String>> {
-        Ok(self.own.notes())
+        let strays = self.linked_files().into_iter().filter(|file| file.extension().is_some_and(|own| own == "shp"));
+        let note = |file: PathBuf| format!("the Shapefile {} in its folder is not copied", table_name(&file));
+        Ok(self.own.notes().into_iter().chain(strays.map(note)).collect())
     }
 
     fn linked_files(&self) -> Vec<PathBuf> {
