@@ -9,7 +9,7 @@ mod triggers;
 use datumsync_connector::{
     At, Capture, CaptureStatus, Change, Error, Key, PendingChange, Position, Result, Sink, Subscription, Table, Window,
 };
-use datumsync_sql::capture::{Followed, Recording, SourceSession, not_deployed};
+use datumsync_sql::capture::{Followed, Recording, SourceSession, not_deployed, place_of};
 use datumsync_sql::{RowSink, digest, list};
 
 use crate::MysqlSource;
@@ -36,10 +36,6 @@ pub struct Subscribing {
     /// None if no table's changes are recorded.
     pub recording: Option<Recording>,
     pub deploy: Deploy,
-}
-
-fn place_of(table: &Table) -> String {
-    format!("table {:?}", table.name)
 }
 
 /// Refuses a table that can change with no record.

@@ -9,7 +9,7 @@ use datumsync_connector::{
     Window,
 };
 use datumsync_sql::Session as _;
-use datumsync_sql::capture::{FEEDS, Followed, Recording, Registry, not_deployed};
+use datumsync_sql::capture::{FEEDS, Followed, Recording, Registry, not_deployed, place_of};
 
 use crate::deploy::{MADE, Plan, Publication, Published, Script, Step, default_publisher};
 use crate::driver::{bind, code};
@@ -30,10 +30,6 @@ pub fn find_publisher(session: &mut Session) -> Result<Name> {
         (None, [only]) => Name::exact(only),
         (None, _) => Ok(session.user.clone()),
     }
-}
-
-fn place_of(table: &Table) -> String {
-    format!("table {:?}", table.name)
 }
 
 fn run(session: &mut Session, script: &Script) -> Result<()> {

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use datumsync_connector::{
-    Batch, Capture, CaptureStatus, Change, Error, Key, Op, PendingChange, Position, Result, Sink, Subscription, Table,
+    Batch, Capture, CaptureStatus, Change, Error, Key, PendingChange, Position, Result, Sink, Subscription, Table,
     TableChanges, Window,
 };
 use jiff::Timestamp;
@@ -20,8 +20,8 @@ use crate::PostgresSource;
 use crate::codec::EPOCH_MICROSECONDS;
 use crate::layout::{KEYS_PER_QUERY, Layout};
 pub use datumsync_sql::capture::Recording;
-use datumsync_sql::capture::not_deployed;
-use datumsync_sql::journal::{self, Event, Spool};
+use datumsync_sql::capture::{in_calls, not_deployed, send_deletes};
+use datumsync_sql::journal::{Event, Spool};
 pub use log::Decoder;
 use position::{Followed, Mark, Method, Place, restored_source, table_id};
 pub use snapshot::Snapshot;
@@ -156,41 +156,15 @@ impl PostgresSource {
     fn refetch(&mut self, table: &Table, events: &Spool, retry: &[Key], sink: Sink<Change>) -> Result<()> {
         let relation = self.relation(&table.name)?;
         let layout = Layout::new(&relation, table)?;
-        let (mut present, mut doubtful) = (Spool::default(), Spool::default());
-        journal::net(events, retry, |net| {
-            let event =
-                Event { op: if net.is_new { Op::Insert } else { Op::Update }, time: 0, key: net.key.as_bytes() };
-            event.write(&[], if net.may_be_gone { &mut doubtful } else { &mut present })
-        })?;
         let client = &mut self.session.db()?.client;
-        in_chunks(&doubtful, |keys, ops| {
-            let mut gone = Vec::new();
-            for ((key, &op), is_found) in keys.iter().zip(ops).zip(layout.finds(client, keys)?) {
-                match is_found {
-                    true => Event { op, time: 0, key: key.as_bytes() }.write(&[], &mut present)?,
-                    false => gone.push(key.clone()),
-                }
-            }
-            if gone.is_empty() { Ok(()) } else { sink(Change::Delete(gone)) }
-        })?;
-        in_chunks(&present, |keys, ops| {
+        let present = send_deletes(events, retry, KEYS_PER_QUERY, |keys| layout.finds(client, keys), sink)?;
+        in_calls(&present, KEYS_PER_QUERY, |keys, ops| {
             layout.fetch(client, table, keys, &mut |(batch, numbers)| {
                 sink(Change::Upsert(Batch { ops: Some(numbers.iter().map(|&number| ops[number]).collect()), ..batch }))
             })
         })?;
         self.check_undisturbed(&relation)
     }
-}
-
-fn in_chunks(events: &Spool, mut visit: impl FnMut(&[Key], &[Op]) -> Result<()>) -> Result<()> {
-    let (mut keys, mut ops) = (Vec::new(), Vec::new());
-    events.for_each(|record| {
-        let event = Event::read(record)?;
-        keys.push(Key::from_bytes(event.key));
-        ops.push(event.op);
-        if keys.len() < KEYS_PER_QUERY { Ok(()) } else { visit(&std::mem::take(&mut keys), &std::mem::take(&mut ops)) }
-    })?;
-    if keys.is_empty() { Ok(()) } else { visit(&keys, &ops) }
 }
 
 impl Capture for PostgresSource {

@@ -20,7 +20,8 @@ use serde::{Deserialize, Serialize};
 use crate::journal::{Event, Spool};
 use crate::{Link, RowSink, Session};
 pub(crate) use refetch::existing;
-pub use refetch::refetch;
+use refetch::refetch;
+pub use refetch::{in_calls, send_deletes};
 pub use registry::{FEEDS, Feed, Membership, REGISTRY, Registry, SUBSCRIPTIONS, WINDOWS};
 pub use script::{Installer, Wanted};
 use stamps::Head;
@@ -367,6 +368,6 @@ fn advance(clerk: &mut impl SourceSession, subscriber: &str, feed: &Feed, mark: 
     Ok(())
 }
 
-fn place_of(table: &Table) -> String {
+pub fn place_of(table: &Table) -> String {
     format!("table {:?}", table.name)
 }
