@@ -19,7 +19,7 @@ pub mod xml;
 
 pub use format::{Format, FormatInfo, Habits, Options, Reader, Writer, table_name};
 pub use formats::json::exact_number;
-pub use formats::{dxf, format_named, formats, gml};
+pub use formats::{dxf, format_named, formats};
 pub use output::Output;
 pub use rows::Rows;
 pub use scratch::Scratch;

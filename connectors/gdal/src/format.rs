@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use datumsync_connector::{Limitation, Result, Table};
-use datumsync_files::{Format, FormatInfo, Options, Output, Reader, Writer, dxf, gml};
+use datumsync_files::{Format, FormatInfo, Options, Output, Reader, Writer, dxf};
 
 use crate::snapshot::Snapshot;
 use crate::source::only_read;
@@ -12,7 +12,6 @@ use crate::write::{self, GeodatabaseWriter};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum GdalFormat {
     FileGeodatabase,
-    Gml,
     Dxf,
     /// Only read: its writer rounds coordinates.
     MapInfo,
@@ -20,14 +19,13 @@ pub enum GdalFormat {
 
 pub fn formats() -> &'static [&'static dyn Format] {
     use GdalFormat::*;
-    &[&FileGeodatabase, &Gml, &Dxf, &MapInfo]
+    &[&FileGeodatabase, &Dxf, &MapInfo]
 }
 
 impl Format for GdalFormat {
     fn info(&self) -> FormatInfo {
         let (name, title, extensions): (_, _, &[&str]) = match self {
             GdalFormat::FileGeodatabase => ("filegdb", "File Geodatabase", &["gdb"]),
-            GdalFormat::Gml => ("gml", "GML", &["gml"]),
             GdalFormat::Dxf => ("dxf", "DXF", &["dxf"]),
             GdalFormat::MapInfo => ("mapinfo", "MapInfo", &["tab", "mif"]),
         };
@@ -39,7 +37,6 @@ impl Format for GdalFormat {
     fn parts(&self, path: &Path) -> Vec<PathBuf> {
         let is_tab = path.extension().is_some_and(|own| own.eq_ignore_ascii_case("tab"));
         let companions: &[&str] = match self {
-            GdalFormat::Gml => &["xsd", "gfs"],
             GdalFormat::MapInfo if is_tab => &["dat", "map", "id", "ind"],
             GdalFormat::MapInfo => &["mid"],
             _ => &[],
@@ -58,7 +55,6 @@ impl Format for GdalFormat {
     fn limitations(&self, table: &Table, _options: &Options) -> Result<Vec<Limitation>> {
         Ok(match self {
             GdalFormat::FileGeodatabase => write::limitations(table),
-            GdalFormat::Gml => gml::limitations(table),
             GdalFormat::Dxf => dxf::limitations(table),
             GdalFormat::MapInfo => return Err(only_read()),
         })
@@ -67,7 +63,6 @@ impl Format for GdalFormat {
     fn create(&self, output: &Output, table: &Table, options: &Options) -> Result<Box<dyn Writer>> {
         match self {
             GdalFormat::FileGeodatabase => GeodatabaseWriter::create(output.path()?, table),
-            GdalFormat::Gml => gml::create(output, table),
             GdalFormat::Dxf => dxf::create(output, table, options),
             GdalFormat::MapInfo => Err(only_read()),
         }

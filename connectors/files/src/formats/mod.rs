@@ -3,7 +3,6 @@
 mod csv;
 pub mod dxf;
 mod excel;
-pub mod gml;
 pub mod json;
 mod parquet;
 

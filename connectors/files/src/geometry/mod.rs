@@ -2,7 +2,6 @@
 
 mod figure;
 mod geojson;
-mod gml;
 mod wkt;
 
 use datumsync_connector::wkb::{self, GeometryType, Malformed, Shape};
@@ -10,13 +9,12 @@ use datumsync_connector::{Crs, GeometryColumn, Presence};
 
 pub use figure::{Figure, tuples};
 pub(crate) use geojson::{geojson_name, geojson_outline, read_geojson, write_geojson};
-pub(crate) use gml::write_gml;
 pub use wkt::{WktStyle, WktSurvey, read_wkt, wkt_shape, write_wkt};
 
 /// As deep as the engine goes.
 pub const MAX_NESTING: usize = 64;
 pub const TOO_DEEP: Malformed = "the geometry is nested more than 64 deep";
-const CORRUPT: Malformed = "the geometry is corrupt";
+pub const CORRUPT: Malformed = "the geometry is corrupt";
 
 /// The shapes seen in a column, from which its type follows.
 #[derive(Clone, Debug, Default)]
@@ -110,7 +108,7 @@ fn push_list(
 
 /// The fewest digits that read back as the same number.
 #[inline]
-pub(crate) fn push_ordinate(out: &mut Vec<u8>, ordinate: f64) {
+pub fn push_ordinate(out: &mut Vec<u8>, ordinate: f64) {
     let mut buffer = zmij::Buffer::new();
     let text = buffer.format(ordinate).as_bytes();
     out.extend_from_slice(text.strip_suffix(b".0").unwrap_or(text));

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 pub use detect::{ENCODING_CURE, settle_encoding};
 pub use last_cell::{LastCells, SEEMS_CUT};
 pub use read::{TextFile, TextReader};
-pub(crate) use write::{Field, Framing, RowText, TextWriter};
+pub use write::{Field, Framing, RowText, TextWriter};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Charset {
@@ -46,7 +46,7 @@ fn encoding_named(name: &str) -> Result<&'static Encoding> {
 }
 
 /// Appends a cell as plain text: nothing for NULL, and hexadecimal for bytes.
-pub(crate) fn push_value(out: &mut Vec<u8>, kind: &ColumnType, value: Value) {
+pub fn push_value(out: &mut Vec<u8>, kind: &ColumnType, value: Value) {
     match value {
         Value::Null => {}
         Value::Int(flag @ (0 | 1)) if *kind == ColumnType::Boolean => {

@@ -6,6 +6,7 @@ mod flatgeobuf;
 mod folder;
 mod gdal_target;
 mod geodatabase;
+mod gml;
 mod kml;
 mod points;
 mod shapefile;

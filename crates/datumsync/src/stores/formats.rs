@@ -8,6 +8,7 @@ use datumsync_engine::{Geometries, Mode};
 use datumsync_files::{Format, FormatInfo, extension_in};
 use datumsync_flatgeobuf::FlatGeobuf;
 use datumsync_geopackage::Flavour;
+use datumsync_gml::Gml;
 use datumsync_kml::Kml;
 use datumsync_shapefile::{Packing, Reading, Shapefile};
 
@@ -40,7 +41,8 @@ pub(super) fn as_shapefile(format: &dyn Format, reading: Reading) -> Option<&'st
 
 fn file_formats() -> impl Iterator<Item = &'static dyn Format> {
     let shapefiles = SHAPEFILES[0].iter().map(|format| format as &dyn Format);
-    let others = [datumsync_files::formats(), &[&FlatGeobuf, &Kml, &BoundaryText, &Cass], datumsync_gdal::formats()];
+    let others =
+        [datumsync_files::formats(), &[&FlatGeobuf, &Gml, &Kml, &BoundaryText, &Cass], datumsync_gdal::formats()];
     shapefiles.chain(others.into_iter().flatten().copied())
 }
 

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use datumsync_cadastre::{BoundaryText, Cass};
 use datumsync_connector::{Result, Value, wkb};
-use datumsync_files::{Format, Options, Output, format_named};
+use datumsync_files::{Format, Options, Output, Reader, format_named};
 use datumsync_flatgeobuf::FlatGeobuf;
+use datumsync_gml::{Gml, open_flat};
 use datumsync_kml::Kml;
 use datumsync_shapefile::{Packing, Reading, Shapefile};
 
@@ -15,8 +16,11 @@ use crate::{joined, parts, texts, with_file};
 const MEMBERS: [&str; 4] = ["shp", "shx", "dbf", "cpg"];
 
 fn copy(from: &dyn Format, source: &Path, to: &dyn Format, target: PathBuf) -> Result<()> {
+    write(from.open(source, &Options::default())?, to, target)
+}
+
+fn write(mut reader: Box<dyn Reader>, to: &dyn Format, target: PathBuf) -> Result<()> {
     let (options, output) = (Options::default(), Output::Path(target));
-    let mut reader = from.open(source, &options)?;
     for name in reader.tables()? {
         let table = reader.describe(&name)?;
         to.limitations(&table, &options)?;
@@ -125,6 +129,36 @@ pub fn flatgeobuf(bytes: &[u8]) -> bool {
 
 pub fn flatgeobuf_seeds() -> Vec<Vec<u8>> {
     written(&FlatGeobuf, |path| std::fs::read(path).unwrap())
+}
+
+/// The parts are a file and its schema. GDAL gets none that holds more than flat features.
+pub fn gml(bytes: &[u8]) -> bool {
+    let parts = parts(bytes);
+    with_file("gml", parts[0], |source, target| {
+        parts.get(1).iter().for_each(|schema| std::fs::write(source.with_extension("xsd"), schema).unwrap());
+        let reader = open_flat(source, &Options::default()).ok().flatten();
+        reader.is_some_and(|reader| write(reader, &Gml, target).is_ok())
+    })
+}
+
+pub fn gml_seeds() -> Vec<Vec<u8>> {
+    let ring = "<LinearRing><posList srsDimension='3'>0 0 1 9 0 1 9 9 1 0 0 1</posList></LinearRing>";
+    let arcs = "<Curve><segments><Arc><pos>0 0</pos><pos>1 1</pos><pos>2 0</pos></Arc>\
+        <LineStringSegment><coordinates>2,0 0,0</coordinates></LineStringSegment></segments></Curve>";
+    let shapes = [
+        "<Point srsName='urn:ogc:def:crs:EPSG::4490'><coord><X>23</X><Y>113</Y></coord></Point>",
+        &format!("<Polygon><exterior>{ring}</exterior><interior>{ring}</interior></Polygon>"),
+        &format!("<Polygon><exterior><Ring><curveMember>{arcs}</curveMember></Ring></exterior></Polygon>"),
+        &format!("<MultiCurve><curveMembers>{arcs}{ring}</curveMembers></MultiCurve>"),
+    ];
+    let head = "<?xml version='1.0' encoding='GBK'?><c xmlns='http://www.opengis.net/gml'><member><a fid='a.1'>";
+    let values = "<n>5</n><on>2024-01-05Z</on><at>2024-01-05T08:00:00.5+08:00</at><s>甲 &amp;</s>";
+    let schema = br#"<schema><element name="a" type="aType" substitutionGroup="_Feature"/><complexType name="aType">
+        <complexContent><extension><sequence><element name="g" type="gml:SurfacePropertyType"/>
+        <!-- srsName="EPSG:4490" --><element name="n" type="short"/><element name="on" type="date"/>
+        <element name="at" type="dateTime"/></sequence></extension></complexContent></complexType></schema>"#;
+    let files = shapes.map(|shape| in_gbk(&format!("{head}<g>{shape}</g>{values}</a></member></c>")));
+    files.into_iter().flat_map(|file| [joined(&[file.clone(), schema.into()]), file]).collect()
 }
 
 /// KML is only read.

@@ -24,6 +24,7 @@ pub const TARGETS: &[Target] = &[
     target("json", files::json, files::json_seeds),
     target("shapefile", files::shapefile, files::shapefile_seeds),
     target("flatgeobuf", files::flatgeobuf, files::flatgeobuf_seeds),
+    target("gml", files::gml, files::gml_seeds),
     target("kml", files::kml, files::kml_seeds),
     target("workbook", workbooks::part, workbooks::part_seeds),
     target("boundary-text", files::boundary_text, files::boundary_text_seeds),

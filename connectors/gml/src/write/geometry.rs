@@ -4,8 +4,7 @@ use std::io::Write;
 
 use datumsync_connector::wkb::GeometryType::*;
 use datumsync_connector::wkb::{Malformed, Shape};
-
-use super::{CORRUPT, WkbReader, push_ordinate};
+use datumsync_files::geometry::{CORRUPT, WkbReader, push_ordinate};
 
 /// `attributes` go on the outermost element. It has the `gml:id` given, and those within it a suffix more.
 pub fn write_gml(

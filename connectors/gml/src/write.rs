@@ -1,4 +1,6 @@
-//! Writes GML 3.2 simple features and their schema. GDAL reads them; its own writer keeps only 15 digits.
+//! Writes GML 3.2 simple features and their schema. GDAL's own writer keeps only 15 digits.
+
+mod geometry;
 
 use std::collections::HashSet;
 use std::fmt::Write;
@@ -7,13 +9,13 @@ use std::path::PathBuf;
 use datumsync_connector::spelling::Moment;
 use datumsync_connector::wkb::{self, GeometryType};
 use datumsync_connector::{Batch, Column, ColumnType, Crs, Fault, Limitation, Result, Table, Value};
+use datumsync_files::text::{Charset, Field, Framing, RowText, TextWriter, push_value};
+use datumsync_files::{Output, Writer};
 use jiff::fmt::temporal::Pieces;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::note;
-use crate::geometry::write_gml;
-use crate::text::{Charset, Field, Framing, RowText, TextWriter, push_value};
-use crate::{Output, Writer};
+use crate::crs::directions;
+use geometry::write_gml;
 
 const XML: &str = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n";
 const GML: &str = "http://www.opengis.net/gml/3.2";
@@ -46,10 +48,7 @@ fn element_names(table: &Table) -> Vec<String> {
 /// short form east first.
 fn reference(crs: &Crs) -> Option<(String, bool)> {
     let (_, code) = crs.authority.as_ref().filter(|(authority, _)| authority == "EPSG")?;
-    let axes = crs.wkt2.iter().flat_map(|wkt| wkt.split("AXIS[").skip(1));
-    let directions: Vec<&str> =
-        axes.filter_map(|axis| Some(axis.split('"').nth(2)?.split([',', ']']).nth(1)?.trim())).collect();
-    Some(match directions.as_slice() {
+    Some(match directions(crs)[..] {
         ["north", "east", ..] => (format!("urn:ogc:def:crs:EPSG::{code}"), true),
         _ => (format!("EPSG:{code}"), false),
     })
@@ -73,7 +72,7 @@ pub fn limitations(table: &Table) -> Vec<Limitation> {
             _ => None,
         });
     }
-    notes.into_iter().map(note).collect()
+    notes.into_iter().map(|text| Limitation { text, loses_data: false }).collect()
 }
 
 pub fn create(output: &Output, table: &Table) -> Result<Box<dyn Writer>> {
