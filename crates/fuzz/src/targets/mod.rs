@@ -1,6 +1,7 @@
 mod databases;
 mod drawings;
 mod files;
+mod geodatabases;
 mod geometry;
 mod languages;
 mod parameters;
@@ -23,6 +24,7 @@ pub const TARGETS: &[Target] = &[
     target("csv", files::csv, files::csv_seeds),
     target("json", files::json, files::json_seeds),
     target("shapefile", files::shapefile, files::shapefile_seeds),
+    target("geodatabase", geodatabases::geodatabase, geodatabases::geodatabase_seeds),
     target("flatgeobuf", files::flatgeobuf, files::flatgeobuf_seeds),
     target("gml", files::gml, files::gml_seeds),
     target("kml", files::kml, files::kml_seeds),
