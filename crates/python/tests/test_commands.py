@@ -42,6 +42,16 @@ def test_rejected_rows_are_listed_and_warned_of(tmp_path):
     assert not report["complete"] and "line 3" in report["rejects"][0]["reason"]
 
 
+def test_only_convert_makes_a_point_of_a_pair(tmp_path, public):
+    (tmp_path / "marks.csv").write_text("name,X,Y\na,2550000,430000\n")
+    pair = {"east": "Y", "north": "X", "point": True}
+    datumsync.convert(tmp_path / "marks.csv", tmp_path / "out.gpkg", coordinates=pair, parameters=DOCUMENT, **CRSS)
+    [point] = geopandas.read_file(tmp_path / "out.gpkg").geometry
+    assert (point.x, point.y) == pytest.approx(public.transform(430_000, 2_550_000), abs=1e-3)
+    with pytest.raises(datumsync.UsageError, match="`point`"):
+        public.transform_table(pd.read_csv(tmp_path / "marks.csv"), coordinates=pair)
+
+
 def test_a_pipeline_is_deployed_synced_verified_and_undeployed(city, dongle):
     pipeline = city.with_name("pipeline.toml")
     pipeline.write_text(

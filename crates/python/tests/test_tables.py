@@ -12,7 +12,7 @@ import pytest
 import shapely
 from conftest import CRSS, DOCUMENT, FLAGS, PROJ, assert_moved, parcels, points, program
 
-from datumsync import DataError, Transformer, UsageError
+from datumsync import DataError, Transformer, UsageError, _frames
 
 PAIR = {"east": "Y", "north": "X"}
 RING = "(430000 2550000, 430090 2550000, 430090 2550090, 430000 2550000)"
@@ -60,6 +60,56 @@ def test_every_kind_of_geometry_keeps_its_structure(public, texts):
     assert shapely.to_wkb(moved.array, flavor="iso").tolist() == (
         public.transform_table(wkb, geometry="geom")["geom"].to_pylist()
     )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *FLAT,
+        *RAISED,
+        f"LINEARRING {RING}",
+        f"GEOMETRYCOLLECTION (LINEARRING {RING})",
+        "MULTIPOINT (EMPTY, (43e4 255e4))",
+    ],
+)
+def test_a_geometry_comes_out_the_same_from_a_short_frame_and_a_long_one(public, text):
+    short, long = (public.transform_table(geopandas.GeoSeries.from_wkt([text] * rows, crs=2435)) for rows in (1, 200))
+    assert shapely.to_wkt(short[0], rounding_precision=-1) == shapely.to_wkt(long[0], rounding_precision=-1)
+    assert shapely.to_wkb(short[0]) == shapely.to_wkb(long[0])
+
+
+@pytest.mark.parametrize("has_shortcuts", [True, False])
+def test_a_frame_of_any_columns_is_searched_and_kept_apart_from_its_result(secret, monkeypatch, has_shortcuts):
+    if not has_shortcuts:
+        monkeypatch.setattr(_frames, "hasattr", lambda it, name: name[1] == "_" and hasattr(it, name), raising=False)
+    frame = parcels(4).rename_geometry("outline").set_flags(allows_duplicate_labels=False)
+    frame = frame.assign(geometry=pd.Categorical(list("abab")), day=pd.date_range("2020", periods=4, tz="UTC"), ok=True)
+    frame = frame.assign(month=pd.period_range("2020", periods=4, freq="M"), loose=[{1}, "a", None, 2])
+    before = frame.copy()
+    moved = secret.transform_table(frame, rejects="why")
+    assert type(moved) is geopandas.GeoDataFrame and moved.active_geometry_name == "outline"
+    assert_moved(frame.outline, moved.outline)
+    pd.testing.assert_frame_equal(moved.drop(columns=["outline", "why"]), frame.drop(columns="outline"))
+    moved.loc[0, ["code", "holder"]] = 99, "李"
+    pd.testing.assert_frame_equal(frame, before)
+    places = frame.representative_point()
+    for copy in (places.x, places.x.astype("Float64"), places.to_wkt(), places.to_wkt().astype("category")):
+        for kind in (copy.dtype, object):
+            with pytest.raises(DataError, match='column "copy"'):
+                secret.transform_table(frame.assign(copy=copy.astype(kind)))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ({"geometry": "geomerty"}, 'did you mean "geometry"'),
+        ({"rejects": "code"}, "already"),
+        ({"geometry": []}, "nothing"),
+    ],
+)
+def test_wrong_columns_of_a_frame_are_refused(public, arguments, words):
+    with pytest.raises(UsageError, match=words):
+        public.transform_table(parcels(2), **arguments)
 
 
 @pytest.mark.parametrize("heights", [None, [5, np.nan]])

@@ -2,8 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -19,24 +18,22 @@ BRIEF_BYTES = 1 << 20
 WIDER_TYPES = {pa.binary(): (pa.large_binary(), pa.binary_view()), pa.string(): (pa.large_string(), pa.string_view())}
 
 
-@dataclass(frozen=True)
-class Columns:
+class Columns(NamedTuple):
     geometries: list[str] | None
     """None: those that the table marks."""
     coordinates: list[Mapping[str, str]]
     rejects: str | None
 
 
-@dataclass(frozen=True)
 class Stream:
-    capsule: object
+    def __init__(self, capsule: object) -> None:
+        self.capsule = capsule
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self.capsule
 
 
-@dataclass(frozen=True)
-class Moved:
+class Moved(NamedTuple):
     columns: dict[int, pa.ChunkedArray]
     """Those that changed, by their places."""
     declared: dict[str, str | None]
@@ -133,9 +130,11 @@ def _with_doubles(pandas_metadata: bytes, moved: list[pa.Field]) -> str:
     return json.dumps(notes)
 
 
-def storage(column: pa.ChunkedArray) -> pa.ChunkedArray:
+def storage(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     if not isinstance(column.type, pa.BaseExtensionType):
         return column
+    if isinstance(column, pa.Array):
+        return column.storage
     return pa.chunked_array([chunk.storage for chunk in column.chunks], column.type.storage_type)
 
 

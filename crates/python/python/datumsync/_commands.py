@@ -64,7 +64,7 @@ def convert(
         "source": {"url": source, "exclude": names(exclude), **reading},
         "target": {"url": target, "if_exists": "replace" if overwrite else "fail", **writing},
         "tables": names(tables),
-        "rule": {"coordinates": pairs(coordinates), "drop": names(drop), "required": names(required)}
+        "rule": {"coordinates": pairs(coordinates, takes_point=True), "drop": names(drop), "required": names(required)}
         | without_none(steps),
         "raster": raster,
         "transform": transform_request(options, convert.__kwdefaults__ or ()),

@@ -16,7 +16,7 @@ class HasWkt(Protocol):
 Path: TypeAlias = str | os.PathLike[str]
 Crs: TypeAlias = Path | int | HasWkt
 Names: TypeAlias = str | Iterable[str]
-Pairs: TypeAlias = Iterable[Mapping[str, str]] | Mapping[str, str]
+Pairs: TypeAlias = Iterable[Mapping[str, str | bool]] | Mapping[str, str | bool]
 
 
 class TransformOptions(TypedDict, total=False):
@@ -87,18 +87,20 @@ def names(given: Names) -> list[str]:
     return [given] if isinstance(given, str) else list(given)
 
 
-def pairs(given: Pairs) -> list[Mapping[str, str]]:
+def pairs(given: Pairs, *, takes_point: bool = False) -> list[Mapping[str, Any]]:
     """Only names say which column is east, since a surveyor's X is north."""
     listed: list[Any] = [given] if isinstance(given, Mapping) else list(given)
-    if not all(isinstance(pair, Mapping) and pair.keys() == {"east", "north"} for pair in listed):
+    if not all(isinstance(pair, Mapping) and pair.keys() - {"point"} == {"east", "north"} for pair in listed):
         raise UsageError("`coordinates` does not say which is east", 'write it as [{"east": "Y", "north": "X"}]')
+    if not takes_point and any("point" in pair for pair in listed):
+        raise UsageError("only `datumsync.convert` makes a `point` of a pair", "leave it out")
     # A frame's columns go by the text of their labels, which may be numbers.
-    return [{axis: str(name) for axis, name in pair.items()} for pair in listed]
+    return [{**pair, "east": str(pair["east"]), "north": str(pair["north"])} for pair in listed]
 
 
 def to_json(request: object) -> str:
     try:
-        return json.dumps(request, default=_plain, allow_nan=False)
+        return _ENCODER.encode(request)
     except UsageError:
         raise
     except ValueError:
@@ -113,3 +115,6 @@ def _plain(value: object) -> object:
     if hasattr(value, "tolist"):
         return value.tolist()
     raise UsageError(f"an argument holds a {type(value).__name__}", "give text, numbers, paths, lists and dicts")
+
+
+_ENCODER = json.JSONEncoder(default=_plain, allow_nan=False)

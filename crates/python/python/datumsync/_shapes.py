@@ -16,23 +16,28 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 
 # As plain numbers, which NumPy compares sooner.
-POINT, LINE, POLYGON, COLLECTION = (
-    shapely.GeometryType[name].value for name in ("POINT", "LINESTRING", "POLYGON", "GEOMETRYCOLLECTION")
+POINT, LINE, RING, POLYGON, COLLECTION = (
+    shapely.GeometryType[name].value for name in ("POINT", "LINESTRING", "LINEARRING", "POLYGON", "GEOMETRYCOLLECTION")
 )
 OTHER = -1
 
 BLOCK = 2048
 """So many geometries stay in the processor's cache from one question about them to the next."""
 
+FEW_ROWS, FEW_VERTICES = 48, 1000
+"""Up to here WKB is the quicker way: it costs more for each row and vertex, but takes a few calls in all."""
+
 
 class Shapes:
     def __init__(self, geometries: Array) -> None:
         self.geometries = geometries
+        self.needs_wkb = _are_few_and_flat(geometries)
+        if self.needs_wkb:
+            return
         self.counts = np.empty(len(geometries), np.int64)
         self.plain_types = np.empty(len(geometries), np.int8)
         """The type of each geometry that is one run of vertices and no more, and OTHER for the rest."""
         self.axes = 2
-        self.needs_wkb = False
         self.blocks: list[pa.Array] = []
         if not self._read():
             self.axes, self.blocks = 3, []
@@ -55,7 +60,8 @@ class Shapes:
             is_plain = is_polygon | ((types <= LINE) & (counts > 0))
             self.plain_types[rows] = np.where(is_plain, types, OTHER) if self.axes == 2 else OTHER
             vertices = shapely.get_coordinates(block, include_z=self.axes == 3)
-            if np.isnan(vertices[:, 0]).any():
+            # A missing height is NaN too. `max` passes a NaN on, and is the quickest way to find one.
+            if np.isnan((vertices if self.axes == 2 else vertices[:, 0]).max(initial=0)):
                 # Only WKB tells a point of NaNs, which is empty, from a line's faulty vertex.
                 self.needs_wkb = True
                 break
@@ -93,6 +99,16 @@ class Shapes:
                 result[chosen] = _remade(kind, geometries[chosen], counts[chosen], own)
 
 
+def _are_few_and_flat(geometries: Array) -> bool:
+    """WKB would turn a lone ring into a line, and give a height to each part of a geometry that has one anywhere."""
+    return (
+        len(geometries) <= FEW_ROWS
+        and shapely.count_coordinates(geometries) <= FEW_VERTICES
+        and {RING, COLLECTION}.isdisjoint(shapely.get_type_id(geometries).tolist())
+        and {3, 4}.isdisjoint(shapely.get_coordinate_dimension(geometries).tolist())
+    )
+
+
 def _remade(kind: int, geometries: Array, counts: Array, vertices: Array) -> Any:
     """A plain geometry is made from its vertices in half the time that it takes to copy and change one."""
     if kind == OTHER:
@@ -124,7 +140,9 @@ def _projjson(text: str) -> str:
 
 
 def _offsets(counts: Array) -> Array:
-    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+    offsets = np.zeros(len(counts) + 1, np.int64)
+    offsets[1:] = counts
+    return offsets.cumsum()
 
 
 @contextmanager

@@ -23,7 +23,7 @@ class Transformer:
     the first data otherwise does. `threads` is the most that one call uses, by default one for each core.
     """
 
-    __slots__ = ("_native",)
+    __slots__ = ("_descriptions", "_native")
 
     def __init__(
         self,
@@ -36,6 +36,7 @@ class Transformer:
             raise UsageError("`threads` is not a positive whole number", "give 1 or more, or leave it out")
         request = {"transform": transform_request(options, ("extent", "threads")), "extent": extent, "threads": threads}
         self._native = _native.Transformer(to_json(request))
+        self._descriptions: dict[str | None, dict[str, Any]] = {}
 
     @overload
     def transform(self, east: float, north: float, *, on_error: OnError = ...) -> tuple[float, float]: ...
@@ -83,7 +84,7 @@ class Transformer:
         """
         # Imported here, since arrays need neither pyarrow nor pandas.
         try:
-            from datumsync import _arrow
+            import datumsync._arrow as _arrow
         except ModuleNotFoundError as error:
             error.add_note("tables need pyarrow: install datumsync[arrow], or datumsync[geopandas]")
             raise
@@ -93,9 +94,9 @@ class Transformer:
         columns = _arrow.Columns(None if geometry is None else names(geometry), pairs(coordinates), rejects)
         pandas = sys.modules.get("pandas")
         if pandas and isinstance(table, pandas.DataFrame | pandas.Series):
-            from datumsync import _frames
+            import datumsync._frames as _frames
 
-            return _frames.transform(self._native, table, columns)
+            return _frames.transform(self._native, self._descriptions, table, columns)
         return _arrow.transform(self._native, table, columns)
 
     def describe(self, declared_crs: str | None = None) -> dict[str, Any]:
