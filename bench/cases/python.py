@@ -56,6 +56,7 @@ ROWS: dict[str, tuple[str, str, str, float | None]] = {
     "wide, secret": (f"a GeoDataFrame of 200 columns, {SECRET}", "s", "to_crs", 1),
     "text keys, secret": (f"a GeoDataFrame indexed by text, {SECRET}", "s", "to_crs", 1),
     "spark convert": (f"the city on Spark, to GeoParquet, {SECRET}", "s", "pyproj and shapely", 3),
+    "spark convert, filtered": ("the same, with a filter that Spark applies", "s", "pyproj and shapely", None),
     "spark transform": ("the same, by `transform` and Spark's own writer", "s", "pyproj and shapely", 3),
     "spark floor": ("the same, by a `mapInArrow` that does nothing", "s", "pyproj and shapely", None),
     "spark transform, unwritten": ("`transform` with no writer, on either side", "s", "pyproj and shapely", 3),

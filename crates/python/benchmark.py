@@ -150,6 +150,7 @@ class Race:
         settings: dict[str, Any] = {"spark.ui.enabled": False, "spark.driver.memory": "4g"}
         spark = SparkSession.builder.master("local[*]").config(map=settings).getOrCreate()
         rows, source, target = spark.read.parquet(str(folder / "parcels")), self.source, self.target
+        first_files = spark.read.parquet(*map(str, sorted((folder / "parcels").iterdir())[:2]))
 
         def with_pyproj(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             proj = pyproj.Transformer.from_crs(source, target)
@@ -170,19 +171,25 @@ class Race:
 
         jobs: dict[str, Callable[[Any], object]] = {name: partial(write, name, "parquet") for name in steps}
         jobs |= {f"{name}, unwritten": partial(write, name, "noop") for name in ("peer", "spark transform")}
-        jobs["spark convert"] = partial(
-            datumsync.spark.convert, path=folder / "spark convert", geometry="geometry", overwrite=True, **options
+
+        def convert(name: str, rows: Any) -> None:
+            datumsync.spark.convert(rows, folder / name, geometry="geometry", overwrite=True, **options)
+
+        jobs["spark convert"] = partial(convert, "spark convert")
+        # A filter that only Spark can apply sends every row through the JVM.
+        jobs["spark convert, filtered"] = lambda rows: convert(
+            "spark convert, filtered", rows.where("length(code) > 0")
         )
         # The JVM compiles its loops, and Python's workers start.
         jobs["spark floor"](rows)
         seconds = {}
         # A secret slows a worker for good, so the jobs without one come first.
         for name in sorted(jobs, key=lambda name: name.startswith(("spark transform", "spark convert"))):
-            jobs[name](rows.sample(fraction=0.1, seed=1))
+            jobs[name](first_files)
             seconds[name] = self.time(partial(jobs[name], rows))[0]
         spark.stop()
         expected = written_vertices(folder / "peer")
-        for name in ("spark convert", "spark transform"):
+        for name in ("spark convert", "spark convert, filtered", "spark transform"):
             compare(written_vertices(folder / name), expected)
             self.report(name, seconds[name], seconds["peer"])
         self.report("spark floor", seconds["spark floor"], seconds["peer"])

@@ -6,6 +6,7 @@ import runpy
 import struct
 import sys
 from contextlib import suppress
+from datetime import date
 from pathlib import Path
 
 import geopandas
@@ -19,6 +20,7 @@ from conftest import CRSS, DOCUMENT, FLAGS, VALUES, assert_moved, parcels, progr
 from pyspark.sql import SparkSession
 
 import datumsync.spark
+from datumsync import _scan
 
 ROWS = 12_000
 PAIR = {"east": "Y", "north": "X"}
@@ -133,6 +135,70 @@ def test_the_example_writes_geoparquet_that_sedona_and_geopandas_read(spark, cit
     assert read["geom"] == expected(city, "geom")["geom"] and set(read["srid"]) == {4547, None}
     assert geopandas.read_parquet(city / "out/county=1").crs.to_epsg() == 4547
     assert spark.read.parquet(str(city / "out")).filter("county = code % 3").count() == ROWS
+
+
+def is_read_directly(rows):
+    """If so, the rows must be those that Spark reads."""
+    marks, read = _scan.source(rows)
+    if marks is rows:
+        return False
+    assert marks.mapInArrow(read, rows.schema).toArrow().sort_by("code") == rows.toArrow().sort_by("code")
+    return True
+
+
+def test_workers_read_each_row_group_once_however_spark_splits_the_files(spark, tmp_path):
+    start = 0
+    for name, sizes in {"a": [3000, 1, 0, 2, 700, 2500, 5], "b #1 %41": [1], "empty": []}.items():
+        with pq.ParquetWriter(tmp_path / f"{name}.parquet", pa.schema({"code": pa.int64()})) as writer:
+            for size in sizes:
+                writer.write_table(pa.table({"code": pa.array(range(start, start := start + size), pa.int64())}))
+    spark.conf.set("spark.sql.files.maxPartitionBytes", "12k")
+    try:
+        rows = spark.read.parquet(str(tmp_path))
+        assert rows.rdd.getNumPartitions() > 4 and is_read_directly(rows)
+    finally:
+        spark.conf.unset("spark.sql.files.maxPartitionBytes")
+
+
+def test_workers_read_what_spark_wrote_as_spark_does(spark, tmp_path):
+    columns = ["id AS code", "timestamp'1500-03-01 01:02:03.456789' AS built", "date'1500-03-01' AS day"]
+    columns += ["timestamp_ntz'2020-01-02 03:04:05' AS local", "cast(id / 7 AS decimal(9, 2)) AS `a.b`", "1Y AS tiny"]
+    columns += ["array(id, null) AS list", "map('k', named_struct('at', now(), 'b', X'00')) AS map", "id > 2 AS ok"]
+    columns += ["element_at(array('x y%/', null), int(id % 2) + 1) AS `coun.ty`", "date'2020-01-01' AS since"]
+    spark.range(0, 6, 1, 1).selectExpr(*columns).write.partitionBy("coun.ty", "since").parquet(str(tmp_path / "t"))
+    rows = spark.read.parquet(str(tmp_path / "t"))
+    assert is_read_directly(rows)
+    assert is_read_directly(rows.where("`coun.ty` IS NULL").select("since", "code"))
+    assert not is_read_directly(rows.where("code > 2"))
+    assert not is_read_directly(rows.withColumn("code", rows.code + 1))
+
+
+def test_workers_read_arrows_other_layouts_but_leave_to_spark_what_it_reads_differently(spark, tmp_path):
+    def folder(name, *tables):
+        (tmp_path / name).mkdir()
+        for number, table in enumerate(tables):
+            pq.write_table(table, tmp_path / name / f"{number}.parquet")
+        return str(tmp_path / name)
+
+    old = pa.table({"code": [1], "day": [date(1500, 3, 1)]})
+    layouts = {"wide": pa.array(["王"], pa.large_string()), "coded": pa.array(["a"]).dictionary_encode()}
+    layouts |= {"code": [1], "at": pa.array([1500], pa.timestamp("ms", "Asia/Shanghai"))}
+    assert is_read_directly(spark.read.parquet(folder("layouts", pa.table(layouts))))
+    julian = old.replace_schema_metadata({"org.apache.spark.version": "3.5.0", "org.apache.spark.legacyDateTime": ""})
+    assert not is_read_directly(spark.read.parquet(folder("julian", julian)))
+    assert not is_read_directly(spark.read.option("datetimeRebaseMode", "LEGACY").parquet(folder("option", old)))
+    grown = folder("grown", old, pa.table({"code": [2]}))
+    assert not is_read_directly(spark.read.option("mergeSchema", True).parquet(grown))
+
+
+def test_rows_get_the_same_bits_through_the_jvm_and_a_chinese_partition_keeps_its_name(spark, city, provider, tmp_path):
+    rows = spark.read.parquet(str(city / "parcels"))
+    for name, each in {"direct": rows, "jvm": rows.where("code % 1 = 0")}.items():
+        settings = {"geometry": "geom", "partition_by": "holder", "parameters": provider, **CRSS}
+        assert datumsync.spark.convert(each, tmp_path / name, **settings) == ROWS
+        written = spark.read.parquet(str(tmp_path / name)).toArrow().sort_by("code")
+        assert written.select(["holder", "geom"]).to_pydict() == expected(city, "holder", "geom")
+    assert pq.read_table(tmp_path / "direct").sort_by("code") == pq.read_table(tmp_path / "jvm").sort_by("code")
 
 
 def test_a_retried_task_adds_no_row_and_a_failed_job_keeps_the_old_table(spark, city, provider, tmp_path):

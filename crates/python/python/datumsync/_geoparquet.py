@@ -7,9 +7,11 @@ counted into place once all have ended, so a retry adds no row and a failed job 
 import json
 import os
 import posixpath
+import re
 from collections.abc import Callable, Iterable, Mapping
 from itertools import chain
 from typing import TypedDict
+from urllib.parse import unquote
 from uuid import uuid4
 
 import pyarrow as pa
@@ -29,6 +31,11 @@ class Written(TypedDict):
     files: list[str]
     """Relative to the attempt's folder."""
     rows: int
+
+
+def _spelt_out(path: str) -> str:
+    """pyarrow escapes each byte of a letter beyond ASCII, and Spark would read each as a letter of its own."""
+    return re.sub("(%[89A-F][0-9A-F])+", lambda escaped: unquote(escaped[0]), path)
 
 
 class Folder:
@@ -90,7 +97,8 @@ class Folder:
         system.create_dir(f"{root}/{self.aside}")
         try:
             attempts = run_tasks()
-            moves = [(f"{each['attempt']}/{file}", f"{root}/{file}") for each in attempts for file in each["files"]]
+            files = [(each["attempt"], file) for each in attempts for file in each["files"]]
+            moves = [(f"{attempt}/{file}", f"{root}/{_spelt_out(file)}") for attempt, file in files]
             if any(info.type != FileType.File for info in system.get_file_info([made for made, _ in moves])):
                 cause = f"{self.address}: the driver cannot see what the executors wrote"
                 raise UsageError(cause, "write to storage that they share")

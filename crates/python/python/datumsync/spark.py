@@ -4,23 +4,21 @@ Spark writes closures to disk, so they carry only settings: each task asks the p
 """
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias, Unpack
+from typing import Any, Unpack
 
 import pyarrow as pa
 from pyspark import TaskContext
 from pyspark.sql import DataFrame
 from pyspark.sql.types import BinaryType, DoubleType, NumericType, StringType, StructField, StructType
 
-from datumsync import _arrow, _errors, _geoparquet, _native, _secrecy
+from datumsync import _arrow, _errors, _geoparquet, _native, _scan, _secrecy
 from datumsync._errors import ParametersError, UsageError
+from datumsync._scan import Batches, Step
 from datumsync._settings import Names, Pairs, Path, TransformOptions, names, pairs, to_json, transform_request
 
 __all__ = ["convert", "transform", "write_geoparquet"]
-
-Batches: TypeAlias = Iterable[pa.RecordBatch]
-Step: TypeAlias = Callable[[Batches], Batches]
 
 CRS_KEY = "crs"
 """In the metadata of a geometry column: its CRS as PROJJSON, or "" if that is unknown."""
@@ -41,7 +39,8 @@ def transform(
     other parameters fails the job. The arguments are those of `Transformer` and its `transform_table`.
     """
     job, schema = _prepare(dataframe, geometry, coordinates, rejects, extent, options)
-    return dataframe.mapInArrow(job.run, schema)
+    rows, read = _scan.source(dataframe)
+    return rows.mapInArrow(lambda batches: job.run(read(batches)), schema)
 
 
 def write_geoparquet(
@@ -63,7 +62,7 @@ def convert(
     overwrite: bool = False,
     **options: Unpack[TransformOptions],
 ) -> int:
-    """As `transform` and then `write_geoparquet`, but the rows leave the JVM only once."""
+    """As `transform` and then `write_geoparquet`, but no row goes back to the JVM."""
     geometry = names(geometry)
     job, schema = _prepare(dataframe, geometry, coordinates, rejects, extent, options)
     return _write(dataframe, job.run, schema, path, geometry, names(partition_by), overwrite)
@@ -192,11 +191,12 @@ def _write(
         raise UsageError("GeoParquet needs a geometry column", "name it in `geometry`")
     crs_by_column = {name: _crs_of(_geometry_field(schema, name)) for name in geometry}
     folder = _geoparquet.Folder(path, crs_by_column, [_field(schema, name).name for name in partition_by])
+    rows, read = _scan.source(dataframe)
 
     def write_task(batches: Batches) -> Iterator[pa.RecordBatch]:
-        yield pa.record_batch({"written": [json.dumps(folder.write_attempt(step(batches)))]})
+        yield pa.record_batch({"written": [json.dumps(folder.write_attempt(step(read(batches))))]})
 
     def run() -> list[_geoparquet.Written]:
-        return [json.loads(row.written) for row in dataframe.mapInArrow(write_task, "written string").collect()]
+        return [json.loads(row.written) for row in rows.mapInArrow(write_task, "written string").collect()]
 
     return folder.fill(run, overwrite)
