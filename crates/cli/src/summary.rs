@@ -142,10 +142,14 @@ pub fn formats(formats: &[FormatInfo]) -> String {
 }
 
 pub fn deployment(deployment: &Deployment) -> String {
+    const MOST_NAMED: usize = 20;
     if deployment.tables.is_empty() {
         return "This pipeline needs nothing in the source.\n".to_owned();
     }
-    let tables = printable(&deployment.tables.join(", "));
+    let tables = match deployment.tables.len() {
+        ..=MOST_NAMED => printable(&deployment.tables.join(", ")),
+        many => format!("{many} tables"),
+    };
     format!("{:?} is subscribed to the changes of {tables}.\n", deployment.subscriber)
 }
 
