@@ -2,9 +2,11 @@
 
 use std::ffi::{CStr, c_int};
 use std::marker::PhantomData;
+use std::path::Path;
 use std::ptr::{null, null_mut};
 
 use datumsync_connector::wkb::{Shape, shape_of};
+use datumsync_geodatabase::GeodatabaseReader;
 
 use super::api::{Gdal, Handle};
 use super::{Feature, Scope, SpatialRef, bytes, list, slice, string};
@@ -24,9 +26,13 @@ unsafe impl Send for Dataset {}
 impl Dataset {
     pub fn open(gdal: &'static Gdal, name: &CStr, options: &[&CStr]) -> Option<Dataset> {
         let options = list(options.iter().copied());
-        // SAFETY: the name and the null-ended list outlive the call.
+        // GDAL would take a geodatabase in which someone has saved a Shapefile for a folder of those.
+        let is_geodatabase = GeodatabaseReader::recognises(Path::new(&*name.to_string_lossy()));
+        let own_drivers = list([c"OpenFileGDB", c"FileGDB"]);
+        let drivers = if is_geodatabase { own_drivers.as_ptr() } else { null() };
+        // SAFETY: the name and the null-ended lists outlive the call.
         let handle = unsafe {
-            (gdal.GDALOpenEx)(name.as_ptr(), OPEN_VECTOR | OPEN_VERBOSE_ERROR, null(), options.as_ptr(), null())
+            (gdal.GDALOpenEx)(name.as_ptr(), OPEN_VECTOR | OPEN_VERBOSE_ERROR, drivers, options.as_ptr(), null())
         };
         (!handle.is_null()).then(|| Dataset { gdal, handle })
     }

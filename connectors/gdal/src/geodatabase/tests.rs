@@ -200,7 +200,7 @@ data = ogr.GetDriverByName('ESRI Shapefile').CreateDataSource('a.gdb/stray.shp')
 "#;
     let (_folder, path) = made(script);
     let mut reader = open(&path, &Options::default()).unwrap();
-    assert_eq!(reader.tables().unwrap(), ["a"]);
+    assert_eq!([reader.tables().unwrap(), Snapshot::open(&path, None).unwrap().tables().unwrap()], [["a"]; 2]);
     assert_eq!(reader.notes().unwrap(), ["the Shapefile stray in its folder is not copied"]);
 }
 
