@@ -182,6 +182,9 @@ fn killed_and_overlapping_runs_leave_a_whole_file_that_the_next_run_brings_up_to
         rival.wait().succeeds();
         assert_eq!(program.read("out.csv"), version(round));
     }
+    // SQLite leaves a killed run's unused journal until it next writes.
+    program.write("in.csv", version(25));
+    sync(&program);
     assert_eq!(listing(&program, ".datumsync"), ["out.csv.state"]);
 }
 
