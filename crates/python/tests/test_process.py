@@ -19,19 +19,19 @@ WORK = {
     "datumsync": """
 import datumsync
 assert round(datumsync.Transformer(from_crs=4490, to_crs=4547).transform(114, 23)[1]) == 2544538
-datumsync.convert("in.gml", "out.gpkg", to_crs=4214, overwrite=True, columns={"valid": "ST_IsValid(geometryProperty)"})
+datumsync.convert("in.xml", "out.gpkg", to_crs=4214, overwrite=True, columns={"valid": "ST_IsValid(geometryProperty)"})
 """,
     "others": """
 import pyproj, pyogrio, shapely
 assert round(pyproj.Transformer.from_crs(4490, 4547, always_xy=True).transform(114, 23)[1]) == 2544538
-assert shapely.is_valid(pyogrio.read_dataframe("in.gml").to_crs(4214).geometry.array).all()
+assert shapely.is_valid(pyogrio.read_dataframe("in.xml").to_crs(4214).geometry.array).all()
 """,
 }
 
 
 @pytest.mark.parametrize("order", [("datumsync", "others"), ("others", "datumsync")])
 def test_the_wheels_of_pyproj_pyogrio_and_shapely_work_beside_it(order, tmp_path):
-    parcels(5).to_file(tmp_path / "in.gml")
+    parcels(5).to_file(tmp_path / "in.xml", driver="GML")
     script = "".join(WORK[name] for name in order) * 2 + 'assert pyogrio.read_dataframe("out.gpkg").valid.all()\n'
     script += "assert len({line.split()[-1] for line in open('/proc/self/maps') if '/libgdal' in line}) == 2"
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
