@@ -323,7 +323,7 @@ CASES: dict[str, Case] = {
     "files-plain-filegdb": Plain("a File Geodatabase", ".gdb", read_by="GDAL"),
     "files-plain-flatgeobuf": Plain("FlatGeobuf", ".fgb"),
     "files-plain-gml": Plain("GML", ".gml", ["-f", "GML", *ROW_BY_ROW], read_by="GDAL"),
-    "files-plain-dxf": Plain("DXF", ".dxf", POLYLINES, read_by="GDAL"),
+    "files-plain-dxf": Plain("DXF", ".dxf", POLYLINES),
     "files-plain-mapinfo": Plain("MapInfo", ".tab", ROW_BY_ROW, written_by=None, read_by="GDAL"),
     "files-plain-kml": Plain("KML", ".kml", ["-f", "KML", *ROW_BY_ROW], written_by=None),
     "files-cass": small_and_large(cass),

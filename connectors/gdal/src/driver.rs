@@ -21,7 +21,6 @@ pub enum Driver {
     FlatGeobuf,
     FileGeodatabase,
     Csv,
-    Dxf,
     Gml,
     /// GeoPackage and SpatiaLite, under an extension that the native connector does not know.
     Sqlite,
@@ -37,7 +36,6 @@ impl Driver {
             "OpenFileGDB" | "FileGDB" => Driver::FileGeodatabase,
             "CSV" => Driver::Csv,
             "GML" => Driver::Gml,
-            "DXF" => Driver::Dxf,
             "GPKG" | "SQLite" => Driver::Sqlite,
             _ => Driver::Other,
         }
@@ -50,7 +48,7 @@ impl Driver {
 
     /// Whether a file holds one table, which is then named after the file.
     pub fn holds_one_table(self) -> bool {
-        matches!(self, Driver::GeoJson | Driver::FlatGeobuf | Driver::Dxf)
+        matches!(self, Driver::GeoJson | Driver::FlatGeobuf)
     }
 
     /// Whether text arrives as the file's bytes, even if the driver promises UTF-8.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use datumsync_connector::{Limitation, Result, Table};
-use datumsync_files::{Format, FormatInfo, Options, Output, Reader, Writer, dxf};
+use datumsync_files::{Format, FormatInfo, Options, Output, Reader, Writer};
 
 use crate::snapshot::Snapshot;
 use crate::source::only_read;
@@ -12,21 +12,19 @@ use crate::write::{self, GeodatabaseWriter};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum GdalFormat {
     FileGeodatabase,
-    Dxf,
     /// Only read: its writer rounds coordinates.
     MapInfo,
 }
 
 pub fn formats() -> &'static [&'static dyn Format] {
     use GdalFormat::*;
-    &[&FileGeodatabase, &Dxf, &MapInfo]
+    &[&FileGeodatabase, &MapInfo]
 }
 
 impl Format for GdalFormat {
     fn info(&self) -> FormatInfo {
         let (name, title, extensions): (_, _, &[&str]) = match self {
             GdalFormat::FileGeodatabase => ("filegdb", "File Geodatabase", &["gdb"]),
-            GdalFormat::Dxf => ("dxf", "DXF", &["dxf"]),
             GdalFormat::MapInfo => ("mapinfo", "MapInfo", &["tab", "mif"]),
         };
         let writes = *self != GdalFormat::MapInfo;
@@ -55,15 +53,13 @@ impl Format for GdalFormat {
     fn limitations(&self, table: &Table, _options: &Options) -> Result<Vec<Limitation>> {
         Ok(match self {
             GdalFormat::FileGeodatabase => write::limitations(table),
-            GdalFormat::Dxf => dxf::limitations(table),
             GdalFormat::MapInfo => return Err(only_read()),
         })
     }
 
-    fn create(&self, output: &Output, table: &Table, options: &Options) -> Result<Box<dyn Writer>> {
+    fn create(&self, output: &Output, table: &Table, _options: &Options) -> Result<Box<dyn Writer>> {
         match self {
             GdalFormat::FileGeodatabase => GeodatabaseWriter::create(output.path()?, table),
-            GdalFormat::Dxf => dxf::create(output, table, options),
             GdalFormat::MapInfo => Err(only_read()),
         }
     }

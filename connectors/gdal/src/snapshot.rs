@@ -4,13 +4,10 @@ mod kept;
 
 use std::collections::HashMap;
 use std::ffi::{CStr, CString};
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use datumsync_connector::{At, Batch, ColumnType, Error, GeometryColumn, Result, Sink, Table};
-use datumsync_files::text::TextFile;
-use datumsync_files::{Options, Reader, Scratch};
+use datumsync_files::{Reader, Scratch};
 use datumsync_geodatabase::{Items, aliases_note};
 
 use crate::driver::{Driver, OPEN_OPTIONS};
@@ -30,7 +27,7 @@ pub struct Snapshot {
     dataset: Dataset,
     driver: Driver,
     /// The encoding that the user named.
-    encoding: Option<(CString, Decoder)>,
+    encoding: Option<Decoder>,
     files: Vec<String>,
     /// For each layer.
     names: Vec<String>,
@@ -43,14 +40,18 @@ pub struct Snapshot {
 impl Snapshot {
     pub fn open(path: &Path, encoding: Option<&str>) -> Result<Snapshot> {
         let gdal = Gdal::load()?;
-        let encoding = encoding.or_else(|| drawing_encoding(path)).map(|name| {
+        let encoding = encoding.map(|name| {
             let _quiet = Scope::enter(gdal);
-            Ok::<_, Error>((c_string(name)?, Decoder::named(gdal, name).ok_or_else(|| Decoder::unknown(name))?))
+            Decoder::named(gdal, name).ok_or_else(|| Decoder::unknown(name))
         });
         let encoding = encoding.transpose()?;
-        let scope = enter(gdal, encoding.as_ref());
+        let scope = enter(gdal);
         let name = address(path)?;
         let mut dataset = open_dataset(gdal, &scope, &name, &OPEN_OPTIONS)?;
+        if dataset.driver_name() == "DXF" {
+            return Err(Error::usage("it is a DXF drawing in an archive, or under another extension")
+                .with_cure("unpack it, or name its format with `format` (--format dxf)"));
+        }
         let driver = Driver::named(&dataset.driver_name());
         if driver == Driver::Shapefile && fields(&dataset).any(is_wide_integer) {
             dataset = open_dataset(gdal, &scope, &name, &[&OPEN_OPTIONS[..], &[c"ADJUST_TYPE=YES"]].concat())?;
@@ -90,8 +91,7 @@ impl Snapshot {
         let mut names: Vec<String> = Vec::new();
         for index in 0..self.dataset.layer_count() {
             let bytes = layer(&self.dataset, index)?.name();
-            let name =
-                Decoder::UTF_8.decode(bytes).or_else(|error| self.encoding.as_ref().ok_or(error)?.1.decode(bytes));
+            let name = Decoder::UTF_8.decode(bytes).or_else(|error| self.encoding.as_ref().ok_or(error)?.decode(bytes));
             let name = name.at("the name of a layer")?.into_owned();
             names.push(if names.contains(&name) { format!("{name}_{}", index + 1) } else { name });
         }
@@ -115,9 +115,9 @@ impl Snapshot {
         let is_shapefile = self.driver == Driver::Shapefile;
         let shapefile = is_shapefile.then(|| Shapefile::of(self.gdal, layer, &self.files)).transpose()?;
         shapefile.iter().try_for_each(|shapefile| shapefile.check(layer))?;
-        let is_raw = self.driver.passes_text_through() || (self.driver != Driver::Dxf && !layer.can(c"StringsAsUTF8"));
+        let is_raw = self.driver.passes_text_through() || !layer.can(c"StringsAsUTF8");
         let text = match (&self.encoding, &shapefile) {
-            (Some((_, decoder)), _) if is_raw => decoder.clone(),
+            (Some(decoder), _) if is_raw => decoder.clone(),
             (None, Some(shapefile)) => shapefile.decoder(layer)?,
             _ => Decoder::UTF_8,
         };
@@ -169,12 +169,12 @@ impl Reader for Snapshot {
     }
 
     fn describe(&mut self, name: &str) -> Result<Table> {
-        let index = self.prepare(&enter(self.gdal, self.encoding.as_ref()), name).at(name)?;
+        let index = self.prepare(&enter(self.gdal), name).at(name)?;
         Ok(self.layouts[&index].0.table.clone())
     }
 
     fn scan(&mut self, table: &Table, sink: Sink<Batch>) -> Result<()> {
-        let scope = enter(self.gdal, self.encoding.as_ref());
+        let scope = enter(self.gdal);
         let index = self.prepare(&scope, &table.name).at(&table.name)?;
         if let Some((layout, Some(kept))) = self.layouts.get_mut(&index) {
             return kept.scan(&layout.table, table, sink);
@@ -185,7 +185,7 @@ impl Reader for Snapshot {
     }
 
     fn notes(&mut self) -> Result<Vec<String>> {
-        let _quiet = enter(self.gdal, self.encoding.as_ref());
+        let _quiet = enter(self.gdal);
         let mut notes = self.catalog.notes();
         for (index, name) in self.names.iter().enumerate() {
             if layer(&self.dataset, index)?.fields().iter().any(|field| field.has_alias_or_domain) {
@@ -208,34 +208,12 @@ pub fn is_lasting(file: &Path) -> bool {
     file.is_file() && file.extension().is_none_or(|own| own != "lock")
 }
 
-/// A drawing's encoding where its header's code page, by which GDAL goes, misleads: since AutoCAD 2007 text is UTF-8,
-/// and many Chinese programs write GBK under the Western code page.
-fn drawing_encoding(path: &Path) -> Option<&'static str> {
-    path.extension().filter(|own| own.eq_ignore_ascii_case("dxf"))?;
-    let mut head = Vec::new();
-    File::open(path).ok()?.take(4096).read_to_end(&mut head).ok()?;
-    let head = String::from_utf8_lossy(&head);
-    let variable = |name: &str| head.split_whitespace().skip_while(|word| *word != name).nth(2);
-    if variable("$ACADVER").is_some_and(|version| version >= "AC1021") {
-        return Some("UTF-8");
-    }
-    let is_unclear = variable("$DWGCODEPAGE").is_none_or(|page| page.eq_ignore_ascii_case("ANSI_1252"));
-    match is_unclear.then(|| TextFile::open(path, &Options::default()))?.ok()?.habits().encoding?.as_str() {
-        "gb18030" => Some("GBK"),
-        "UTF-8" => Some("UTF-8"),
-        _ => None,
-    }
-}
-
-fn enter(gdal: &'static Gdal, encoding: Option<&(CString, Decoder)>) -> Scope {
+fn enter(gdal: &'static Gdal) -> Scope {
     let mut scope = Scope::enter(gdal);
     // A user's setting would write to the source.
     scope.set(c"SHAPE_RESTORE_SHX", c"NO");
     // GML without a schema would have types guessed, and `007` read as 7.
     scope.set(c"GML_FIELDTYPES", c"ALWAYS_STRING");
-    if let Some((name, _)) = encoding {
-        scope.set(c"DXF_ENCODING", name);
-    }
     scope
 }
 
@@ -255,17 +233,8 @@ pub fn open_dataset(gdal: &'static Gdal, scope: &Scope, name: &CStr, options: &[
     let dataset = Dataset::open(gdal, name, options);
     // Layers are opened on first use, and one that fails is left out or empty, with only a complaint.
     dataset.iter().flat_map(fields).for_each(drop);
-    scope.check().map_err(|error| error.with_cure(cure_for_unopened(name)))?;
+    scope.check().map_err(|error| error.with_cure("check that it is whole, and in a format that `ogrinfo` reads"))?;
     dataset.ok_or_else(|| Error::data("GDAL cannot open it"))
-}
-
-fn cure_for_unopened(name: &CStr) -> &'static str {
-    let mut start = [0; 18];
-    let read = File::open(&*name.to_string_lossy()).and_then(|mut file| file.read_exact(&mut start));
-    match read.is_ok() && start == *b"AutoCAD Binary DXF" {
-        true => "this GDAL reads no binary DXF; save the drawing as text (ASCII) DXF",
-        false => "check that it is whole, and in a format that `ogrinfo` reads",
-    }
 }
 
 pub fn layer(dataset: &Dataset, index: usize) -> Result<Layer<'_>> {

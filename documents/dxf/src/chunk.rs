@@ -33,9 +33,17 @@ impl Chunk {
         &self.bytes[group.value as usize..group.value_end as usize]
     }
 
+    /// What places are counted in.
+    pub fn unit(&self) -> &'static str {
+        if self.syntax == Syntax::Text { "line" } else { "group" }
+    }
+
+    pub fn number_of(&self, index: usize) -> u64 {
+        (self.groups_before + index as u64) * if self.syntax == Syntax::Text { 2 } else { 1 } + 1
+    }
+
     pub fn place_of(&self, index: usize) -> String {
-        let before = self.groups_before + index as u64;
-        if self.syntax == Syntax::Text { format!("line {}", 2 * before + 1) } else { format!("group {}", before + 1) }
+        format!("{} {}", self.unit(), self.number_of(index))
     }
 
     fn starts_entity(&self, group: Group) -> bool {
@@ -55,7 +63,7 @@ impl<R: Read> Reader<R> {
         Reader { input, chunk, has_ended: false }
     }
 
-    pub fn next(&mut self) -> Result<Option<&Chunk>> {
+    pub fn next_chunk(&mut self) -> Result<Option<&Chunk>> {
         if self.has_ended {
             return Ok(None);
         }

@@ -62,6 +62,7 @@ pub fn is_origin([x, y, _]: Vector) -> bool {
     x.abs() < 1e-9 && y.abs() < 1e-9
 }
 
+#[inline]
 pub fn plus(a: Vector, b: Vector) -> Vector {
     [a[0] + b[0], a[1] + b[1], a[2] + b[2]]
 }
@@ -70,6 +71,7 @@ pub fn minus(a: Vector, b: Vector) -> Vector {
     [a[0] - b[0], a[1] - b[1], a[2] - b[2]]
 }
 
+#[inline]
 pub fn times(vector: Vector, factor: f64) -> Vector {
     vector.map(|each| each * factor)
 }
@@ -80,21 +82,25 @@ pub fn turned([x, y, z]: Vector, radians: f64) -> Vector {
     [x * cos - y * sin, x * sin + y * cos, z]
 }
 
-fn dot(a: Vector, b: Vector) -> f64 {
+pub fn dot(a: Vector, b: Vector) -> f64 {
     a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 }
 
-fn cross(a: Vector, b: Vector) -> Vector {
+pub fn cross(a: Vector, b: Vector) -> Vector {
     [a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]]
 }
 
-fn unit(vector: Vector) -> Vector {
-    times(vector, dot(vector, vector).sqrt().recip())
+pub fn norm(vector: Vector) -> f64 {
+    dot(vector, vector).sqrt()
+}
+
+pub fn unit(vector: Vector) -> Vector {
+    times(vector, norm(vector).recip())
 }
 
 /// An object coordinate system: its three axes in the world.
 #[derive(Clone, Copy)]
-pub struct Plane([Vector; 3]);
+pub struct Plane(pub [Vector; 3]);
 
 impl Default for Plane {
     fn default() -> Plane {
@@ -123,6 +129,7 @@ impl Plane {
         self.0[2][0] != 0.0 || self.0[2][1] != 0.0
     }
 
+    #[inline]
     pub fn in_world(&self, [x, y, z]: Vector) -> Vector {
         plus(plus(times(self.0[0], x), times(self.0[1], y)), times(self.0[2], z))
     }
@@ -189,7 +196,7 @@ impl Local {
         if direction[2] == 0.0 || length(direction) == 0.0 {
             return turned(direction, self.rotation);
         }
-        times(unit(self.vector(direction)), dot(direction, direction).sqrt())
+        times(unit(self.vector(direction)), norm(direction))
     }
 
     pub fn point(&self, point: Vector) -> Vector {

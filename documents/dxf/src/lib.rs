@@ -3,21 +3,24 @@
 //! The drawing is read twice, a `chunk` at a time. The `survey` learns where it lies and what its blocks are for. Then
 //! `rewrite` has each entity's numbers `mark`ed, the `mover` works out their new values, and `edits` splices them
 //! between the original bytes. Text is never decoded, so any code page passes.
+//!
+//! The public modules also serve `datumsync-drawing`, which reads a drawing as a table.
 
-mod chunk;
+pub mod chunk;
 mod edits;
 #[doc(hidden)]
 pub mod fuzz;
-mod geometry;
+pub mod geometry;
+pub mod layout;
 mod mark;
 mod mover;
-mod record;
+pub mod record;
 mod rewrite;
 mod secrecy;
-mod sections;
+pub mod sections;
 mod survey;
 mod syntax;
-mod text;
+pub mod text;
 mod views;
 
 use std::io::{self, Read, Seek, Write};
@@ -73,7 +76,7 @@ pub fn rewrite(mut input: impl Read + Seek, mut output: impl Write, settings: &S
     let survey = Survey::take(&mut input, settings.metre(), |_| (settings.progress)(0).map(|()| true))?;
     input.rewind()?;
     let (mut reader, mut rewriter, mut bytes) = (Reader::new(input), Rewriter::new(settings, &survey), Vec::new());
-    while let Some(chunk) = reader.next()? {
+    while let Some(chunk) = reader.next_chunk()? {
         bytes.clear();
         let entities = rewriter.chunk(chunk, &mut bytes)?;
         output.write_all(&bytes)?;

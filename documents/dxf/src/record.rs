@@ -31,6 +31,7 @@ pub struct Triple {
 }
 
 impl Triple {
+    #[inline]
     pub fn values(&self) -> [f64; 3] {
         [self.x.value, self.y.value, self.z.map_or(0.0, |z| z.value)]
     }
@@ -52,6 +53,7 @@ impl<'a> Record<'a> {
     }
 
     /// Each group's index and code.
+    #[inline]
     pub fn groups(self) -> impl DoubleEndedIterator<Item = (usize, i16)> + use<'a> {
         (self.start..self.end).zip(self.chunk.groups[self.start..self.end].iter().map(|group| group.code))
     }
@@ -70,24 +72,29 @@ impl<'a> Record<'a> {
     }
 
     /// Without an index, the second part is empty.
+    #[inline]
     pub fn split_at(self, index: Option<usize>) -> (Record<'a>, Record<'a>) {
         let index = index.unwrap_or(self.end);
         (Record { end: index, ..self }, Record { start: index, ..self })
     }
 
     /// Without its vertices or attributes.
+    #[inline]
     pub fn head(self) -> Record<'a> {
         self.split_before(0).next().unwrap_or(self)
     }
 
+    #[inline]
     pub fn name(self) -> &'a [u8] {
         self.text(self.start)
     }
 
+    #[inline]
     pub fn code(self, index: usize) -> Option<i16> {
         (index < self.end).then(|| self.chunk.groups[index].code)
     }
 
+    #[inline]
     pub fn find(self, wanted: i16) -> Option<usize> {
         self.groups().find(|(_, code)| *code == wanted).map(|(index, _)| index)
     }
@@ -96,10 +103,18 @@ impl<'a> Record<'a> {
         self.groups().find(|&(index, code)| code == wanted && self.text(index) == text).map(|(index, _)| index)
     }
 
+    #[inline]
     pub fn text(self, index: usize) -> &'a [u8] {
-        self.chunk.value(self.chunk.groups[index]).trim_ascii()
+        self.raw(index).trim_ascii()
     }
 
+    /// With the blanks around it.
+    #[inline]
+    pub fn raw(self, index: usize) -> &'a [u8] {
+        self.chunk.value(self.chunk.groups[index])
+    }
+
+    #[inline]
     pub fn text_of(self, code: i16) -> &'a [u8] {
         self.find(code).map_or(&[], |index| self.text(index))
     }
@@ -120,6 +135,7 @@ impl<'a> Record<'a> {
         self.find(code).map_or(0, |index| self.integer(index))
     }
 
+    #[inline]
     pub fn field(self, index: usize) -> Result<Field> {
         match self.chunk.syntax.real(self.chunk.value(self.chunk.groups[index])) {
             Some(value) => Ok(Field { value, index: index as u32, absent: None }),
@@ -136,6 +152,7 @@ impl<'a> Record<'a> {
     }
 
     /// The point whose X is at `index`.
+    #[inline]
     pub fn triple(self, index: usize) -> Result<Triple> {
         let code = self.chunk.groups[index].code;
         let own = |wanted: i16, usual: usize| match self.code(usual) {
@@ -155,6 +172,11 @@ impl<'a> Record<'a> {
 
     pub fn pair(self, x: usize, y: usize) -> Result<Triple> {
         Ok(Triple { x: self.field(x)?, y: self.field(y)?, z: None })
+    }
+
+    /// Of the line or group at which it starts.
+    pub fn number(self) -> u64 {
+        self.chunk.number_of(self.start)
     }
 
     /// Such as `CIRCLE 2F (line 1201)`.

@@ -1,5 +1,8 @@
 //! Follows the sections and blocks of a drawing.
 
+use datumsync_error::Result;
+
+use crate::chunk::damaged;
 use crate::record::Record;
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -31,6 +34,15 @@ pub struct Sections {
 /// Names of blocks ignore case.
 pub fn block_name(record: Record) -> Vec<u8> {
     record.text_of(2).to_ascii_uppercase()
+}
+
+/// An entity outside its section would be passed over.
+pub fn refuse_stray(entity: Record, place: Place) -> Result<()> {
+    let is_outside = matches!(place, Place::Between | Place::Header | Place::Thumbnail);
+    if is_outside && entity.name() != b"SECTION" && entity.find(10).is_some() {
+        return Err(damaged("it stands outside the section of entities").at(entity.place()));
+    }
+    Ok(())
 }
 
 impl Sections {

@@ -5,11 +5,11 @@ use std::io::Read;
 
 use datumsync_error::Result;
 
-use crate::chunk::{Reader, damaged};
+use crate::chunk::Reader;
 use crate::geometry::{Bounds, Vector, is_origin};
 use crate::mark::{Marker, Marks};
 use crate::record::Record;
-use crate::sections::{Place, Sections, block_name};
+use crate::sections::{Place, Sections, block_name, refuse_stray};
 
 #[derive(Default)]
 pub struct Block {
@@ -54,7 +54,7 @@ impl Survey {
     pub fn take(input: impl Read, metre: f64, mut go_on: impl FnMut(&Survey) -> Result<bool>) -> Result<Survey> {
         let (mut survey, mut sections, mut marks) = (Survey::default(), Sections::default(), Marks::default());
         let mut reader = Reader::new(input);
-        while let Some(chunk) = reader.next()? {
+        while let Some(chunk) = reader.next_chunk()? {
             for entity in chunk.entities() {
                 let place = sections.place_of(entity);
                 marks.clear();
@@ -94,13 +94,7 @@ impl Survey {
                 self.attach(entity);
             }
             Place::Objects if entity.name() == b"DICTIONARY" && self.is_attached(entity) => self.attach(entity),
-            // It would pass unmoved.
-            Place::Between | Place::Header | Place::Thumbnail
-                if entity.name() != b"SECTION" && entity.find(10).is_some() =>
-            {
-                return Err(damaged("it stands outside the section of entities").at(entity.place()));
-            }
-            _ => {}
+            _ => refuse_stray(entity, place)?,
         }
         if entity.name().ends_with(b"DIMENSION")
             && let Some(block) = self.blocks.get_mut(&block_name(entity))

@@ -15,15 +15,13 @@ pub fn speaks_of_a_measure(text: &[u8]) -> bool {
 
 /// With UTF-8 for each `\U+XXXX`.
 pub fn unescaped(mut text: &[u8]) -> Vec<u8> {
-    let escape = |text: &[u8]| {
-        let digits = str::from_utf8(text.strip_prefix(br"\U+")?.get(..4)?).ok()?;
-        char::from_u32(u32::from_str_radix(digits, 16).ok()?)
-    };
+    let unit = |text: &[u8]| u16::from_str_radix(str::from_utf8(text.strip_prefix(br"\U+")?.get(..4)?).ok()?, 16).ok();
+    let escape = |text: &[u8]| char::decode_utf16([unit(text)?].into_iter().chain(unit(&text[7..]))).next()?.ok();
     let mut out = Vec::with_capacity(text.len());
     while let [byte, rest @ ..] = text {
         if let Some(letter) = escape(text) {
             out.extend_from_slice(letter.encode_utf8(&mut [0; 4]).as_bytes());
-            text = &text[7..];
+            text = &text[7 * letter.len_utf16()..];
         } else {
             out.push(*byte);
             text = rest;
@@ -41,9 +39,17 @@ pub fn as_shown(text: &[u8]) -> Vec<u8> {
             b'{' | b'}' => {}
             b'\\' => match bytes.next() {
                 Some(code) if b"ACcFfHQTWp".contains(&code) => _ = bytes.find(|&byte| byte == b';'),
-                Some(b'P') => out.push(b'\n'),
+                Some(b'P' | b'N' | b'X') => out.push(b'\n'),
                 Some(b'~') => out.push(b' '),
-                _ => {}
+                // A fraction, or one line stacked on another.
+                Some(b'S') => {
+                    let stack: Vec<u8> = bytes.by_ref().take_while(|&byte| byte != b';').collect();
+                    let lines = stack.split(|byte| b"/#^".contains(byte)).map(<[u8]>::trim_ascii);
+                    out.extend(lines.filter(|line| !line.is_empty()).collect::<Vec<_>>().join(&b'/'));
+                }
+                Some(b'K' | b'k' | b'L' | b'l' | b'O' | b'o') | None => {}
+                Some(sign @ (b'\\' | b'{' | b'}')) => out.push(sign),
+                Some(other) => out.extend([b'\\', other]),
             },
             _ => out.push(byte),
         }

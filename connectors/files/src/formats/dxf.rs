@@ -1,5 +1,4 @@
-//! Writes tables as a drawing in DXF R12, which every CAD program opens. GDAL reads drawings; its own writer has no
-//! place for attributes, nor for Chinese names of layers.
+//! Writes tables as a drawing in DXF R12, which every CAD program opens.
 
 use std::io::Write;
 
@@ -13,7 +12,7 @@ use crate::text::{Charset, Field, Framing, RowText, TextWriter, push_value};
 use crate::{Options, Output, Writer};
 
 /// The owner of the extended data that holds a row's attributes.
-const APPLICATION: &str = "DATUMSYNC";
+pub const APPLICATION: &str = "DATUMSYNC";
 
 const MAX_TEXT_BYTES: usize = 255;
 
@@ -78,7 +77,7 @@ struct Entities {
     encoding: &'static Encoding,
     table: Table,
     geometry: Option<usize>,
-    /// The columns that GDAL gives a drawing's layers and texts.
+    /// The columns in which a drawing that is read as a table has its layers and texts.
     layer: Option<usize>,
     text: Option<usize>,
 }

@@ -27,14 +27,18 @@ pub fn detect(path: &Path, habits: &Habits) -> Result<Option<&'static Encoding>>
         }
         chunk.clear();
     }
+    settle_encoding(guess_encoding(&evidence), &evidence, habits)
+}
+
+/// From the lines that are not ASCII.
+pub fn guess_encoding(evidence: &[u8]) -> Result<&'static Encoding> {
     // UTF-8 with a few bad bytes is damaged UTF-8, which reading reports, and not another encoding.
     let (mut valid, mut invalid) = (0, 0);
     for piece in evidence.utf8_chunks() {
         valid += piece.valid().bytes().filter(|byte| !byte.is_ascii()).count();
         invalid += piece.invalid().len();
     }
-    let guess = if valid >= 4 * invalid { Ok(UTF_8) } else { guess_older(&evidence, valid + invalid) };
-    settle_encoding(guess, &evidence, habits)
+    if valid >= 4 * invalid { Ok(UTF_8) } else { guess_older(evidence, valid + invalid) }
 }
 
 /// Holds a `guess`, made from the text that is not ASCII, to the encoding that earlier syncs found. That one decides

@@ -9,7 +9,7 @@ use datumsync_connector::{ColumnType, Error, Result, Value};
 use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
 
-pub use detect::{ENCODING_CURE, settle_encoding};
+pub use detect::{ENCODING_CURE, guess_encoding, settle_encoding};
 pub use last_cell::{LastCells, SEEMS_CUT};
 pub use read::{TextFile, TextReader};
 pub use write::{Field, Framing, RowText, TextWriter};
@@ -36,7 +36,7 @@ impl Charset {
     }
 }
 
-fn encoding_named(name: &str) -> Result<&'static Encoding> {
+pub fn encoding_named(name: &str) -> Result<&'static Encoding> {
     let by_number = || codepage::to_encoding_no_replacement(name.trim_start_matches("cp").parse().ok()?);
     let by_label = |label: &str| Encoding::for_label_no_replacement(label.as_bytes());
     by_label(name).or_else(|| by_label(&name.replace('-', ""))).or_else(by_number).ok_or_else(|| {

@@ -221,9 +221,10 @@ fn tables_become_a_drawing_and_a_drawing_a_table() {
         r#"
 data = ogr.Open('c.gpkg'); point, line, ring, arc = data.GetLayer('b')
 same((point['Layer'], point['Text'], point.geometry().GetX(), line['Layer']), ('界址点', 'J1', 400000.123456789, '宗地'))
-same([it.geometry().ExportToIsoWkt() for it in (line, ring)], ['LINESTRING Z (0 0 1,5 5 2)', 'LINESTRING (0 0,0 9,9 9,0 0)'])
+same([it.geometry().ExportToIsoWkt() for it in (line, ring)], ['LINESTRING Z (0 0 1,5 5 2)', 'LINESTRING Z (0 0 0,0 9 0,9 9 0,0 0 0)'])
+same([it['holder'] for it in (point, line, ring, arc)], ['张三'] * 4)
 true_arc = ogr.CreateGeometryFromWkt('CIRCULARSTRING (0 0,3 9,10 10)')
-assert abs(arc.geometry().Length() - true_arc.Length()) < 0.01
+assert abs(arc.geometry().Length() - true_arc.Length()) < 1e-9
 assert max(abs(a - b) for a, b in zip(arc.geometry().GetEnvelope(), true_arc.GetEnvelope())) < 0.01
 same(raw('b.dxf').decode('gbk').count('1000\nholder=张三\n'), 4)
 text = raw('b.dxf').decode('gbk')
@@ -316,11 +317,4 @@ fn gml_text_is_read_as_it_stands() {
     std::fs::remove_file(program.path("b.xsd")).unwrap();
     assert_eq!(read("b.gml", "text"), texts);
     assert_eq!(read("b.gml", "code")[0], "007");
-}
-
-#[test]
-fn a_binary_drawing_that_gdal_cannot_open_is_to_be_saved_as_text() {
-    let program = program();
-    program.write("a.dxf", b"AutoCAD Binary DXF\r\n\x1a\0");
-    program.run("convert a.dxf b.gpkg").fails(1, &["save the drawing as text"]);
 }

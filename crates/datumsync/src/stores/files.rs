@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::Path;
 
 use datumsync_connector::{At, Error, Result, Source, Target};
+use datumsync_drawing::Drawing;
 use datumsync_engine::{CaptureMethod, Mode};
 use datumsync_files::{
     Destination, FeedTarget, FileSource, FileTarget, Format, HttpSource, Keeping, Opener, Options, Reader, Scratch,
@@ -19,11 +20,15 @@ use super::formats::{Kind, as_shapefile, names_a_dataset, table_formats, target_
 use super::reveal;
 use crate::folder::{Gathered, is_folder};
 use crate::job::Purpose;
-use crate::{Address, Pipeline};
+use crate::transform::parse_crs;
+use crate::{Address, Dbms, Pipeline};
 
-/// A Shapefile is read as suits what is done with it.
+/// A Shapefile or a drawing is read as suits what is done with it.
 fn fit_reader(format: &'static dyn Format, pipeline: &Pipeline, purpose: Purpose) -> &'static dyn Format {
     let target = if let Address::Path(path) = &pipeline.target.url { target_kind(pipeline, path).ok() } else { None };
+    if format.info().answers_to("dxf") {
+        return Drawing::keeping(keeps_arcs(pipeline, target), pipeline.transform.is_none());
+    }
     let is_same_format = matches!(target, Some(Kind::File(target)) if as_shapefile(target, Reading::Once).is_some());
     let is_pattern = matches!(&pipeline.source.url, Address::Path(path) if is_pattern(path));
     let reading = match purpose {
@@ -32,6 +37,18 @@ fn fit_reader(format: &'static dyn Format, pipeline: &Pipeline, purpose: Purpose
         _ => Reading::Repeatedly,
     };
     as_shapefile(format, reading).map_or(format, |own| own)
+}
+
+/// Whether a circular arc can stay one on its way to the target. In degrees, a circle is an ellipse.
+fn keeps_arcs(pipeline: &Pipeline, file: Option<Kind>) -> bool {
+    const CURVED: [&str; 9] = ["fgb", "gdb", "gml", "dxf", "csv", "tsv", "json", "jsonl", "xlsx"];
+    let holds_curves = match (&pipeline.target.url, file) {
+        (Address::Database(dbms, _), _) => *dbms != Dbms::Mysql,
+        (_, Some(Kind::File(format))) => CURVED.iter().any(|name| format.info().answers_to(name)),
+        _ => true,
+    };
+    let to = pipeline.transform.as_ref().and_then(|transform| transform.to.as_deref());
+    holds_curves && !to.is_some_and(|to| parse_crs(to).is_ok_and(|crs| crs.is_geographic()))
 }
 
 /// Whether GDAL reads this file, though its format has a name here.

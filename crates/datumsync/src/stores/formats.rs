@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use datumsync_cadastre::{BoundaryText, Cass};
 use datumsync_connector::{Error, Result};
+use datumsync_drawing::Drawing;
 use datumsync_engine::{Geometries, Mode};
 use datumsync_files::{Format, FormatInfo, extension_in};
 use datumsync_flatgeobuf::FlatGeobuf;
@@ -39,10 +40,15 @@ pub(super) fn as_shapefile(format: &dyn Format, reading: Reading) -> Option<&'st
     SHAPEFILES.as_flattened().iter().find(|own| own.reading == reading && own.info().name == format.info().name)
 }
 
+const DRAWING: &Drawing = Drawing::keeping(true, false);
+
 fn file_formats() -> impl Iterator<Item = &'static dyn Format> {
     let shapefiles = SHAPEFILES[0].iter().map(|format| format as &dyn Format);
-    let others =
-        [datumsync_files::formats(), &[&FlatGeobuf, &Gml, &Kml, &BoundaryText, &Cass], datumsync_gdal::formats()];
+    let others = [
+        datumsync_files::formats(),
+        &[&FlatGeobuf, &Gml, DRAWING, &Kml, &BoundaryText, &Cass],
+        datumsync_gdal::formats(),
+    ];
     shapefiles.chain(others.into_iter().flatten().copied())
 }
 

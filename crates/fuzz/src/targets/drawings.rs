@@ -1,6 +1,9 @@
+use datumsync_drawing::Drawing;
+use datumsync_drawing::Drawing;
 use datumsync_dxf::check;
 use datumsync_dxf::fuzz::turn;
 
+use super::files::copies;
 use crate::bytes;
 
 const ENTITIES: &[&str] = &[
@@ -13,13 +16,23 @@ const ENTITIES: &[&str] = &[
     "0 INSERT 66 1 2 B 10 1 20 2 41 2 50 10 0 ATTRIB 10 1 20 2 1 a 0 SEQEND 0 ELLIPSE 10 1 20 2 11 3 21 0 40 0.5",
     "0 DIMENSION 2 *D1 70 38 10 1 20 2 11 3 21 4 13 5 23 6 42 4000.25 0 LEADER 10 1 20 2 0 TOLERANCE 10 1 20 2",
     "0 MULTILEADER 300 CONTEXT_DATA{ 10 1 20 2 30 0 302 LEADER{ 10 1 20 2 303 } 301 } 0 IMAGE 10 1 20 2 11 1 21 0",
+    "0 SPLINE 71 2 40 0 40 0 40 0 40 1 40 1 40 1 41 1 41 2 41 1 10 0 20 0 10 1 20 1 10 2 20 0",
+    "0 HATCH 91 2 92 1 72 1 10 0 20 0 11 9 21 0 72 3 10 0 20 0 11 9 21 0 40 0.5 50 0 51 90 73 1 \
+     72 4 94 1 10 0 20 4 10 0 20 0 92 2 10 1 20 1 42 1 10 2 20 1 42 1 75 1",
+    "0 POLYLINE 70 64 0 VERTEX 70 192 10 1 20 2 0 VERTEX 70 128 71 1 72 -1 0 SEQEND \
+     0 POLYLINE 70 17 71 1 72 1 0 VERTEX 10 1 20 2 0 MESH 100 AcDbSubDMesh 10 1 20 2 93 2 90 1 90 0",
+    "0 WIPEOUT 10 1 20 2 11 1 21 0 12 0 22 1 14 0 24 0 14 1 24 1 0 MLINE 11 1 21 2 13 0 23 1 74 2 41 1 41 0",
+    "0 POINT 10 1 20 2 1001 DATUMSYNC 1000 a=^J\\U+D83D\\U+DE00\\M+5BDE7 0 MTEXT 10 1 20 2 1 %%c\\S1#2;界",
     "0 VIEWPORT 67 1 10 1 20 2 12 3 22 4 16 0 26 0 36 1 17 0 27 0 45 9 51 0 69 2 0 MLINE 10 1 20 2 11 1 21 2",
 ];
 
-/// The output must be a drawing too.
+/// The output must be a drawing too. It is also read as a table, with arcs and with chords.
 pub fn dxf(bytes: &[u8]) -> bool {
     let moves = |is_secret| turn(bytes, is_secret).map(|output| check(&output[..]).unwrap()).is_ok();
-    moves(false) | moves(true)
+    moves(false)
+        | moves(true)
+        | copies(Drawing::keeping(true, false), bytes)
+        | copies(Drawing::keeping(false, true), bytes)
 }
 
 pub fn dxf_seeds() -> Vec<Vec<u8>> {

@@ -44,7 +44,7 @@ fn write(mut reader: Box<dyn Reader>, to: &dyn Format, target: PathBuf) -> Resul
     reader.notes().map(drop)
 }
 
-fn copies(format: &dyn Format, bytes: &[u8]) -> bool {
+pub(super) fn copies(format: &dyn Format, bytes: &[u8]) -> bool {
     with_file(format.info().extensions[0], bytes, |source, target| copy(format, source, format, target).is_ok())
 }
 

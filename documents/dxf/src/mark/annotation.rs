@@ -6,6 +6,7 @@ use super::Role::{Angle, Direction, Length, Loose, Point, Size, Vector};
 use super::Space::{Plane, World};
 use super::{Hold, Mark, Marker, Roles, Unit};
 use crate::geometry::is_origin;
+use crate::layout::is_justified;
 use crate::record::Record;
 
 const ROTATED: i32 = 0;
@@ -23,10 +24,8 @@ impl Marker<'_> {
     pub(super) fn text(&mut self, record: Record) -> Result<()> {
         let (line, embedded) = record.split_at(record.find(101));
         let Some(first) = line.triple_of(10)? else { return Ok(()) };
-        let vertical = if matches!(record.name(), b"ATTRIB" | b"ATTDEF") { 74 } else { 73 };
-        let is_justified = (line.integer_of(72), line.integer_of(vertical)) != (0, 0) && line.find(11).is_some();
         // One of its two points places it. Some programs leave the other at (0, 0).
-        let (ruling, other) = if is_justified { (11, 10) } else { (10, 11) };
+        let (ruling, other) = if is_justified(line) { (11, 10) } else { (10, 11) };
         self.by_code(line, &[(&[ruling], Point(Plane)), (&[other], Loose(Plane))])?;
         if let Some(height) = line.field_of(40)? {
             self.size(height);

@@ -6,21 +6,17 @@ use super::Role::{self, Angle, Length, Loose, Point, Vector};
 use super::Space::Plane;
 use super::{Hold, Mark, Marker, Unit};
 use crate::geometry::{length, minus, plus};
+use crate::layout::{CIRCULAR, ELLIPTIC, Hatch};
 use crate::record::Record;
-
-const POLYLINE_PATH: i32 = 2;
 
 impl Marker<'_> {
     pub(super) fn hatch(&mut self, record: Record) -> Result<()> {
-        let (head, rest) = record.split_at(record.find(91));
-        let (paths, fill) = rest.split_at(rest.groups().find(|(_, code)| matches!(code, 75 | 76)).map(|(at, _)| at));
+        let hatch @ Hatch { head, fill, offset, .. } = Hatch::of(record)?;
         let after = head.find(20).unwrap_or(head.end - 1);
         self.elevation(head.field_or(30, 0.0, after)?);
-        // The vertices of an MPOLYGON may count from an offset.
-        let offset = fill.triple_of(11)?.filter(|offset| record.name() == b"MPOLYGON" && length(offset.values()) > 0.0);
         offset.into_iter().for_each(|offset| self.point(offset, Plane, Hold::Exact));
-        for path in paths.split_before(92).skip(1) {
-            if path.integer(path.start) & POLYLINE_PATH != 0 || record.name() == b"MPOLYGON" {
+        for (path, is_polyline) in hatch.paths() {
+            if is_polyline {
                 self.vertices(path, if offset.is_some() { Vector(Plane) } else { Point(Plane) })?;
             } else {
                 path.split_before(72).skip(1).try_for_each(|edge| self.edge(edge))?;
@@ -30,8 +26,6 @@ impl Marker<'_> {
     }
 
     fn edge(&mut self, edge: Record) -> Result<()> {
-        const CIRCULAR: i32 = 2;
-        const ELLIPTIC: i32 = 3;
         match edge.integer(edge.start) {
             CIRCULAR => {
                 let Some(centre) = edge.triple_of(10)? else { return Ok(()) };
