@@ -1,7 +1,7 @@
 //! Reads XML tag by tag, and any one element as a tree.
 
 use std::fs::File;
-use std::io::{self, BufRead, Cursor, Read};
+use std::io::{self, BufRead, Read};
 use std::path::Path;
 
 use datumsync_connector::{Error, Result};
@@ -15,11 +15,15 @@ use crate::text::{TextFile, TextReader};
 const MAX_DEPTH: usize = 256;
 const MAX_TREE_BYTES: u64 = 256 << 20;
 
+/// A larger node is not kept, or in time every spare one would be as large.
+const SPARE_CAPACITY: usize = 2048;
+
 #[derive(Default)]
 pub struct Node {
     /// Without its prefix.
     pub name: String,
-    pub attributes: Vec<(String, String)>,
+    /// Names and values in turn, each ended by NUL, which XML cannot hold.
+    attributes: String,
     pub text: String,
     pub children: Vec<Node>,
     /// Those between it and the next element.
@@ -27,8 +31,18 @@ pub struct Node {
 }
 
 impl Node {
+    pub fn attributes(&self) -> impl Iterator<Item = (&str, &str)> {
+        let mut rest = self.attributes.as_str();
+        let mut word = move || {
+            let word = &rest[..rest.bytes().position(|byte| byte == 0)?];
+            rest = &rest[word.len() + 1..];
+            Some(word)
+        };
+        std::iter::from_fn(move || word().zip(word()))
+    }
+
     pub fn attribute(&self, name: &str) -> Option<&str> {
-        self.attributes.iter().find(|(own, _)| own == name).map(|(_, value)| value.as_str())
+        self.attributes().find(|(own, _)| *own == name).map(|(_, value)| value)
     }
 
     pub fn all<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Node> {
@@ -53,15 +67,15 @@ impl Node {
         Node { name: name.to_owned(), children: vec![child], ..Node::default() }
     }
 
-    fn started_by(tag: &BytesStart) -> Result<Node> {
-        let mut attributes = Vec::new();
+    fn start(mut self, tag: &BytesStart) -> Result<Node> {
+        self.name.push_str(tag.local_name().into_inner());
         // The check for repeated names takes time by the square of their number.
         for attribute in tag.attributes().with_checks(false) {
             let attribute = attribute.map_err(|_| malformed())?;
             let value = attribute.normalized_value(XmlVersion::Implicit1_0).map_err(|_| malformed())?;
-            attributes.push((attribute.key.0.to_owned(), value.into_owned()));
+            self.attributes.extend([attribute.key.0, "\0", &value, "\0"]);
         }
-        Ok(Node { name: tag.local_name().into_inner().to_owned(), attributes, ..Node::default() })
+        Ok(self)
     }
 }
 
@@ -94,34 +108,40 @@ pub fn open(path: &Path, options: &Options) -> Result<TextFile> {
 /// A text file as UTF-8.
 struct Decoded {
     text: TextReader,
-    piece: Cursor<Vec<u8>>,
+    /// How many bytes of the reader's window have been consumed.
+    used: usize,
     failure: Option<Error>,
 }
 
-impl BufRead for Decoded {
-    fn fill_buf(&mut self) -> io::Result<&[u8]> {
-        while self.piece.fill_buf()?.is_empty() && !(self.text.is_last() && self.text.rest().is_empty()) {
-            if self.text.rest().is_empty() {
-                self.failure = self.text.fill().err();
-            }
-            if self.failure.is_some() {
-                return Err(io::ErrorKind::InvalidData.into());
-            }
-            self.piece = Cursor::new(self.text.rest().into());
-            self.text.advance(self.piece.get_ref().len());
+impl Decoded {
+    #[cold]
+    fn refill(&mut self) -> io::Result<()> {
+        self.text.advance(std::mem::take(&mut self.used));
+        while self.text.rest().is_empty() && !self.text.is_last() && self.failure.is_none() {
+            self.failure = self.text.fill().err();
         }
-        self.piece.fill_buf()
+        self.failure.as_ref().map_or(Ok(()), |_| Err(io::ErrorKind::InvalidData.into()))
+    }
+}
+
+impl BufRead for Decoded {
+    #[inline]
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        if self.used == self.text.rest().len() {
+            self.refill()?;
+        }
+        Ok(&self.text.rest().as_bytes()[self.used..])
     }
 
+    #[inline]
     fn consume(&mut self, bytes: usize) {
-        self.piece.consume(bytes);
+        self.used += bytes;
     }
 }
 
 impl Read for Decoded {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.fill_buf()?;
-        self.piece.read(buffer)
+        self.fill_buf()?.read(buffer).inspect(|&bytes| self.consume(bytes))
     }
 }
 
@@ -129,9 +149,13 @@ pub struct Parser {
     xml: quick_xml::Reader<Decoded>,
     buffer: Vec<u8>,
     depth: usize,
+    /// Whether the open element is one such as `<a/>`.
+    is_in_empty: bool,
     /// How far the tree that is being read may reach.
     limit: u64,
     rich: &'static [&'static str],
+    /// Emptied nodes, whose memory is used again.
+    spare: Vec<Node>,
     /// Since the last tag.
     comments: String,
     /// The text of the document's DOCTYPE. Nothing that it declares or names is used.
@@ -141,22 +165,31 @@ pub struct Parser {
 impl Parser {
     /// The content of `rich` elements is text, even if it has tags of HTML.
     pub fn new(file: &TextFile, rich: &'static [&'static str]) -> Result<Parser> {
-        let mut xml =
-            quick_xml::Reader::from_reader(Decoded { text: file.reader()?, piece: Cursor::default(), failure: None });
-        xml.config_mut().expand_empty_elements = true;
-        let (buffer, comments, doctype) = Default::default();
-        Ok(Parser { xml, buffer, depth: 0, limit: u64::MAX, rich, comments, doctype })
+        let xml = quick_xml::Reader::from_reader(Decoded { text: file.reader()?, used: 0, failure: None });
+        let (buffer, spare, comments, doctype) = Default::default();
+        Ok(Parser { xml, buffer, depth: 0, is_in_empty: false, limit: u64::MAX, rich, spare, comments, doctype })
     }
 
-    /// The line that has been reached.
-    pub fn line(&self) -> u64 {
-        let Decoded { text, piece, .. } = self.xml.get_ref();
-        text.line() - memchr::memchr_iter(b'\n', &piece.get_ref()[piece.position() as usize..]).count() as u64
+    /// The line that has been reached, for a message.
+    pub fn place(&self) -> String {
+        let Decoded { text, used, .. } = self.xml.get_ref();
+        text.place(*used)
+    }
+
+    /// Takes a tree back, which makes the next one cheaper to read.
+    pub fn recycle(&mut self, mut node: Node) {
+        while let Some(child) = node.children.pop() {
+            self.recycle(child);
+        }
+        [&mut node.name, &mut node.attributes, &mut node.text, &mut node.comments].into_iter().for_each(String::clear);
+        if node.text.capacity() + node.children.capacity() < SPARE_CAPACITY {
+            self.spare.push(node);
+        }
     }
 
     /// The start of the open element's next child, or None at its end. At the top, that is the end of the file.
     pub fn next_child(&mut self) -> Result<Option<Node>> {
-        self.read_on(&mut String::new(), false)
+        self.read_on(&mut String::new(), false).map_err(|error| self.explain(error))
     }
 
     /// The rest of an element that has just started.
@@ -164,7 +197,11 @@ impl Parser {
         self.limit = self.xml.buffer_position() + MAX_TREE_BYTES;
         let tree = self.complete(start);
         self.limit = u64::MAX;
-        tree
+        tree.map_err(|error| self.explain(error))
+    }
+
+    fn explain(&mut self, error: Error) -> Error {
+        self.xml.get_mut().failure.take().unwrap_or_else(|| error.at(self.place()))
     }
 
     fn complete(&mut self, mut node: Node) -> Result<Node> {
@@ -182,10 +219,18 @@ impl Parser {
     fn read_on(&mut self, text: &mut String, tags_are_text: bool) -> Result<Option<Node>> {
         let own_depth = self.depth;
         self.comments.clear();
+        if std::mem::take(&mut self.is_in_empty) {
+            return Ok(None);
+        }
+        // Most text needs no more than a copy.
+        let Decoded { text: window, used, .. } = self.xml.get_ref();
+        let rest = window.rest().get(*used..).unwrap_or_default();
+        let plain = memchr::memchr3(b'<', b'&', b'\r', rest.as_bytes()).unwrap_or(0);
+        text.push_str(&rest[..plain]);
+        self.xml.stream().consume(plain);
         loop {
             self.buffer.clear();
-            let event = self.xml.read_event_into(&mut self.buffer);
-            let event = event.map_err(|_| self.xml.get_mut().failure.take().unwrap_or_else(malformed))?;
+            let event = self.xml.read_event_into(&mut self.buffer).map_err(|_| malformed())?;
             if self.xml.buffer_position() > self.limit {
                 return Err(Error::data("an element is larger than the limit of 256 MB").with_cure("split it"));
             }
@@ -194,9 +239,14 @@ impl Parser {
                 Event::Start(tag) => {
                     self.depth += 1;
                     if !tags_are_text {
-                        return Node::started_by(&tag).map(Some);
+                        return self.spare.pop().unwrap_or_default().start(&tag).map(Some);
                     }
                     text.extend(["<", &tag, ">"]);
+                }
+                Event::Empty(tag) if tags_are_text => text.extend(["<", &tag, "></", tag.name().0, ">"]),
+                Event::Empty(tag) => {
+                    self.is_in_empty = true;
+                    return self.spare.pop().unwrap_or_default().start(&tag).map(Some);
                 }
                 Event::End(tag) => {
                     self.depth = self.depth.checked_sub(1).ok_or_else(malformed)?;

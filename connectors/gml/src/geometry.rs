@@ -103,7 +103,7 @@ impl<'a> Reading<'a> {
                 _ => return Err(Stop::Beyond),
             }
         }
-        require(self.fault.is_some() || (!points.is_empty() && may_count(points.len())))?;
+        require(!points.is_empty() && may_count(points.len()))?;
         Ok(Figure { kind, lists: vec![points], parts: Vec::new() })
     }
 
@@ -134,8 +134,9 @@ impl<'a> Reading<'a> {
 
     /// Numbers that are only parted in some other way are no fault.
     fn refuse(&mut self, text: &str) -> Flat<()> {
+        require(text.split([',', ' ', '\t', '\n']).any(|word| !word.is_empty() && word.parse::<f64>().is_err()))?;
         self.fault = Some("one of its coordinates is not a number");
-        require(text.split([',', ' ', '\t', '\n']).any(|word| !word.is_empty() && word.parse::<f64>().is_err()))
+        Ok(())
     }
 }
 

@@ -99,7 +99,7 @@ impl Layer {
     }
 
     pub fn push(&mut self, feature: &Node, outer: Defaults, references: &mut References) -> Flat<()> {
-        let (mut defaults, mut fault, mut geometries) = (outer, None, 0);
+        let (mut defaults, mut fault, mut geometries, mut next) = (outer, None, 0, 0);
         let id = feature.attribute("gml:id").or(feature.attribute("fid"));
         (self.count, self.ids) = (self.count + 1, self.ids + u64::from(id.is_some()));
         self.row.clear();
@@ -113,15 +113,18 @@ impl Layer {
                 (defaults, self.has_envelopes) = (if is_flat { Defaults { dimension: 2, ..own } } else { own }, true);
                 continue;
             }
-            let known = self.indexes.get(&element.name).copied();
+            // Properties mostly come in one order.
+            let expected = self.properties.get(next).filter(|own| own.name == element.name).map(|_| next);
+            let known = expected.or_else(|| self.indexes.get(&element.name).copied());
             let index = known.map_or_else(|| self.add(&element.name, Content::Unknown), Ok)?;
             let property = &mut self.properties[index];
+            next = index + 1;
             // A list, a link, or a value with a unit.
             let is_more = |name: &str| name.ends_with("href") || name == "uom" || name == "value";
             require(std::mem::replace(&mut property.row, self.count) < self.count)?;
-            require(!element.attributes.iter().any(|(name, _)| is_more(name)))?;
+            require(!element.attributes().any(|(name, _)| is_more(name)))?;
             let value = match &element.children[..] {
-                [] if element.text.is_empty() && !element.attributes.iter().all(|own| own.0.starts_with("xmlns")) => {
+                [] if element.text.is_empty() && !element.attributes().all(|own| own.0.starts_with("xmlns")) => {
                     continue;
                 }
                 [] if element.attribute("xsi:nil") == Some("true") => continue,
@@ -146,7 +149,7 @@ impl Layer {
     }
 
     /// Makes the table: the geometries, the id, and the other properties.
-    pub fn settle(&mut self, id_name: Option<&str>, references: &References) {
+    pub fn settle(&mut self, id_name: Option<&str>, collection_code: Option<i32>, references: &References) {
         let mut order: Vec<usize> = (0..self.properties.len()).collect();
         order.sort_by_key(|&index| match &self.properties[index] {
             Property { content: Content::Geometry(_), .. } => STANDARD.len() + 1,
@@ -167,7 +170,8 @@ impl Layer {
                 Content::Geometry(own) => {
                     // GDAL does not survey a property of this name.
                     let declared = own.declared.or((name == "geometry").then_some(GeometryType::Geometry));
-                    let crs = own.code.flatten().or(own.declared_code).and_then(|code| references.crs(code));
+                    let crs =
+                        own.code.unwrap_or(own.declared_code.or(collection_code)).and_then(|code| references.crs(code));
                     self.table.extent = self.table.extent.or(own.extent);
                     ColumnType::Geometry(GeometryColumn { crs, ..geometry_column(&own.shapes, declared) })
                 }
@@ -220,6 +224,8 @@ impl Layer {
 }
 
 impl<'a> Defaults<'a> {
+    pub const NONE: Defaults<'a> = Defaults { srs_name: None, dimension: 2 };
+
     pub fn within(self, bounded_by: &'a Node) -> Defaults<'a> {
         let attribute = |name| bounded_by.children.first()?.attribute(name);
         let dimension = if attribute("srsDimension") == Some("3") { 3 } else { self.dimension };
@@ -269,19 +275,18 @@ impl Spatial {
         wkb: &mut Vec<u8>,
     ) -> Flat<Option<Malformed>> {
         let mut reading = Reading::default();
-        let figure = reading.figure(geometry, defaults.dimension)?;
-        if reading.fault.is_some() {
-            return Ok(reading.fault);
-        }
+        let figure = reading.figure(geometry, defaults.dimension);
+        let figure = if reading.fault.is_some() { return Ok(reading.fault) } else { figure? };
         let reference = reading.srs_name.or(defaults.srs_name).map(|name| references.resolve(name)).transpose()?;
         let code = reference.map(|(code, _)| code).or(self.declared_code);
         require(*self.code.get_or_insert(code) == code && self.declared_code.is_none_or(|own| Some(own) == code))?;
         wkb.clear();
         self.shapes.add(figure.push(reading.has_z, reference.is_some_and(|(_, is_north_first)| is_north_first), wkb));
-        if let Ok((_, Some(own))) = wkb::measure(wkb) {
+        let measured = wkb::measure(wkb);
+        if let Ok((_, Some(own))) = measured {
             let all = self.extent.unwrap_or(own);
             self.extent = Some([all[0].min(own[0]), all[1].min(own[1]), all[2].max(own[2]), all[3].max(own[3])]);
         }
-        Ok(None)
+        Ok(measured.err())
     }
 }

@@ -54,7 +54,7 @@ fn read(path: &Path, file: &TextFile) -> Result<Option<Box<dyn Reader>>> {
     let mut parser = Parser::new(file, &[])?;
     match reader.read_collection(path, &mut parser) {
         Ok(()) => Ok(Some(Box::new(reader))),
-        Err(Stop::Failed(error)) => Err(error.at(format_args!("line {}", parser.line()))),
+        Err(Stop::Failed(error)) => Err(error),
         Err(Stop::Beyond) if parser.doctype.contains("SYSTEM") || parser.doctype.contains("PUBLIC") => {
             Err(Error::data("its DOCTYPE refers to another file, which is never read").with_cure("remove the DOCTYPE"))
         }
@@ -74,9 +74,9 @@ impl GmlReader {
         let (head, schema_path) = (head(path)?, path.with_extension("xsd"));
         require(head.trim_start().chars().next().is_none_or(|first| first == '<'))?;
         let root = parser.next_child()?.ok_or_else(|| damaged("it holds no XML"))?;
-        let is_standard = |(_, address): &(String, String)| address.contains("opengis.net/gml");
-        require(head.contains("opengis.net/gml") || root.attributes.iter().any(is_standard))?;
-        require(!root.attributes.iter().any(|(_, address)| APPLICATIONS.iter().any(|own| address.contains(own))))?;
+        let is_standard = |(_, address): (&str, &str)| address.contains("opengis.net/gml");
+        require(head.contains("opengis.net/gml") || root.attributes().any(is_standard))?;
+        require(!root.attributes().any(|(_, address)| APPLICATIONS.iter().any(|own| address.contains(own))))?;
         require(
             !parser.doctype.contains("<!")
                 && ["gfs", "resolved.gml"].iter().all(|own| !path.with_extension(own).exists()),
@@ -88,9 +88,10 @@ impl GmlReader {
                 .into_iter()
                 .try_for_each(|own| self.add(own).map(drop))?;
         }
-        self.read_members(parser, Defaults { srs_name: None, dimension: 2 })?;
+        let bounded_by = self.read_members(parser, Defaults::NONE)?;
+        let reference = Defaults::NONE.within(&bounded_by).srs_name.and_then(|own| self.references.resolve(own).ok());
         if parser.next_child()?.is_some() {
-            return Err(damaged("another document follows its end").into());
+            return Err(damaged("another document follows its end").at(parser.place()).into());
         }
         let is_from_service = ["wfs:FeatureCollection", "gml:FeatureCollection"].iter().any(|own| head.contains(own))
             || (head.contains("<FeatureCollection") && head.contains(r#"xmlns:wfs="http://www.opengis.net/wfs""#));
@@ -107,11 +108,12 @@ impl GmlReader {
             (true, _) => Some("gml_id"),
             (_, has_fid) => has_fid.then_some("fid"),
         };
-        self.layers.iter_mut().for_each(|layer| layer.settle(id_name, &self.references));
+        self.layers.iter_mut().for_each(|layer| layer.settle(id_name, reference.map(|own| own.0), &self.references));
         Ok(())
     }
 
-    fn read_members(&mut self, parser: &mut Parser, outer: Defaults) -> Flat<()> {
+    /// Returns the collection's envelope.
+    fn read_members(&mut self, parser: &mut Parser, outer: Defaults) -> Flat<Node> {
         let mut bounded_by = Node::default();
         while let Some(start) = parser.next_child()? {
             let name = start.name.to_ascii_lowercase();
@@ -129,13 +131,15 @@ impl GmlReader {
                     let known = self.indexes.get(&start.name.to_lowercase()).copied();
                     let index = known.map_or_else(|| self.add(Layer::new(&start.name, false)), Ok)?;
                     require(self.layers[index].table.name == start.name)?;
-                    self.layers[index].push(&parser.tree(start)?, defaults, &mut self.references)?;
+                    let feature = parser.tree(start)?;
+                    self.layers[index].push(&feature, defaults, &mut self.references)?;
+                    parser.recycle(feature);
                 }
             } else {
                 require(parser.next_child()?.is_none())?;
             }
         }
-        Ok(())
+        Ok(bounded_by)
     }
 
     fn add(&mut self, layer: Layer) -> Flat<usize> {

@@ -197,6 +197,16 @@ fn what_a_schema_omits_or_cannot_hold_is_kept() {
 }
 
 #[test]
+fn a_collection_without_features_keeps_its_crs() {
+    let program = program();
+    program.write("a.xsd", schema(r#"<element name="at" type="gml:PointPropertyType"/>"#));
+    let envelope = r#"<gml:boundedBy><gml:Envelope srsName="EPSG:4547"/></gml:boundedBy></Coll"#;
+    program.write("a.gml", collection("", &[]).replace("</Coll", envelope));
+    program.shell(&format!("{ALONE} convert a.gml a.gpkg")).succeeds();
+    gdal(&program, "same((rows('a.gpkg'), kind('a.gpkg'), code('a.gpkg')), ([], ogr.wkbPoint, '4547'))");
+}
+
+#[test]
 fn text_is_read_in_the_declared_encoding_and_else_in_the_one_that_is_named() {
     let program = program();
     let body = collection("", &["<地类> 住宅用地</地类>", "<地类/>"]);
