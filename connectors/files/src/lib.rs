@@ -3,11 +3,13 @@
 //! A [`Format`] reads a dataset from start to end, or writes one. [`FileSource`], [`FileTarget`] and [`FeedTarget`]
 //! make any format a connector, so formats in other crates need nothing else.
 
+mod archive;
 mod format;
 mod formats;
 pub mod geometry;
 pub mod header;
 mod output;
+mod pieces;
 mod rows;
 mod scratch;
 mod source;
@@ -17,10 +19,12 @@ mod target;
 pub mod text;
 pub mod xml;
 
+pub use archive::{Archive, Entry};
 pub use format::{Format, FormatInfo, Habits, Options, Reader, Writer, table_name};
 pub use formats::json::exact_number;
 pub use formats::{dxf, format_named, formats};
 pub use output::Output;
+pub use pieces::guess_from_pieces;
 pub use rows::Rows;
 pub use scratch::Scratch;
 pub use source::http::{HttpSource, Opener, extension_in, redacted};

@@ -2,6 +2,7 @@
 
 #[cfg(test)]
 mod tests;
+mod zipped;
 
 use std::path::{Path, PathBuf};
 
@@ -10,6 +11,8 @@ use datumsync_files::{Options, Reader, table_name};
 use datumsync_geodatabase::GeodatabaseReader;
 
 use crate::snapshot::{Snapshot, is_lasting};
+use zipped::Zipped;
+pub use zipped::{Unpacked, is_zip};
 
 struct Geodatabase {
     path: PathBuf,
@@ -17,8 +20,11 @@ struct Geodatabase {
     gdal: Option<Snapshot>,
 }
 
-/// Anything that is not such a folder is GDAL's to open.
+/// Anything that is not such a folder, or an archive of one, is GDAL's to open.
 pub fn open(path: &Path, options: &Options) -> Result<Box<dyn Reader>> {
+    if let Some(unpacked) = Unpacked::of(path)? {
+        return Ok(Box::new(Zipped { archive: path.to_owned(), reader: open(&unpacked.folder, options)?, unpacked }));
+    }
     Ok(match GeodatabaseReader::open(path)? {
         Some(own) => Box::new(Geodatabase { path: path.to_owned(), own, gdal: None }),
         None => Box::new(Snapshot::open(path, options.encoding.as_deref())?),

@@ -7,7 +7,7 @@ use datumsync_files::{FileSource, Format, FormatInfo, Options, Output, Reader, W
 use datumsync_geodatabase::GeodatabaseReader;
 
 use crate::ffi::Gdal;
-use crate::geodatabase;
+use crate::geodatabase::{self, is_zip};
 
 /// A file, or a folder such as a File Geodatabase, in any vector format that GDAL reads.
 pub struct GdalSource;
@@ -18,7 +18,7 @@ impl GdalSource {
     /// `encoding` overrides what the file declares. Formats with a fixed encoding take no notice of it.
     pub fn open(path: &Path, encoding: Option<&str>) -> Result<FileSource> {
         path.metadata().at(path.display())?;
-        if !GeodatabaseReader::recognises(path) {
+        if !GeodatabaseReader::recognises(path) && !is_zip(path) {
             Gdal::load().at(path.display())?;
         }
         FileSource::open(path, GdalSource::FORMAT, Options::with_encoding(encoding))

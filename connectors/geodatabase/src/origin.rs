@@ -32,8 +32,13 @@ impl Origin {
         let global_id = field_types(xml).find(|(_, kind)| kind == GLOBAL_ID).map(|(name, _)| name);
         let typed = |name: String| Some((name.clone(), table.columns[table.column_index(&name)?].kind.clone()));
         let subtype_fields = xml::subtype_fields(xml).into_iter().filter_map(typed).collect();
-        let (path, layer) = (std::path::absolute(path).ok()?, table.name.clone());
-        let origin = Origin { path, layer, global_id, subtype_fields, geopackage_schema };
+        Origin { path: PathBuf::new(), layer: table.name.clone(), global_id, subtype_fields, geopackage_schema }
+            .native_at(path)
+    }
+
+    /// `path` is the geodatabase's folder, or an archive of it.
+    pub fn native_at(self, path: &Path) -> Option<Native> {
+        let origin = Origin { path: std::path::absolute(path).ok()?, ..self };
         Some(Native { family: FAMILY, definition: serde_json::to_value(origin).ok()?, ..Native::default() })
     }
 

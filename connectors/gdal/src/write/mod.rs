@@ -16,6 +16,7 @@ use datumsync_geodatabase::{Grid, Origin, xml};
 
 use crate::cell::column_type;
 use crate::ffi::{Dataset, Gdal, NewDataset, Scope, c_string, checked_address, checking_writes};
+use crate::geodatabase::Unpacked;
 use crate::snapshot::{address, layer, open_dataset};
 pub use fit::limitations;
 pub use plain::GeodatabaseWriter;
@@ -29,10 +30,16 @@ struct GdalWriter {
     /// Absent until the first rows, which may decide the layer's geometry type.
     started: Option<Plan>,
     /// The File Geodatabase that is being copied, and its layers that keep their names.
-    original: Option<(PathBuf, Dataset)>,
+    original: Option<Original>,
     copied: Vec<String>,
     /// The names of the new layers that are to get subtypes, and the XML of those.
     subtypes: Vec<(String, String)>,
+}
+
+struct Original {
+    path: PathBuf,
+    dataset: Dataset,
+    _unpacked: Option<Unpacked>,
 }
 
 fn failed(scope: &Scope, what: impl std::fmt::Display) -> Error {
@@ -70,12 +77,14 @@ impl GdalWriter {
     fn open_original(&mut self, scope: &Scope) -> Result<Option<Origin>> {
         let origin = Origin::of(&self.table);
         let Some(Origin { path, .. }) = origin.as_ref() else { return Ok(None) };
-        if self.original.as_ref().is_none_or(|(open, _)| open != path) {
-            let original = open_dataset(self.gdal, scope, &address(path)?, &[]).at(path.display())?;
-            if let Some(name) = self.dataset.copy_domains(&original) {
+        if self.original.as_ref().is_none_or(|open| open.path != *path) {
+            let unpacked = Unpacked::of(path).at(path.display())?;
+            let folder = unpacked.as_ref().map_or(path, |unpacked| &unpacked.folder);
+            let dataset = open_dataset(self.gdal, scope, &address(folder)?, &[]).at(path.display())?;
+            if let Some(name) = self.dataset.copy_domains(&dataset) {
                 return Err(failed(scope, format_args!("copy the domain {name:?}")));
             }
-            self.original = Some((path.clone(), original));
+            self.original = Some(Original { path: path.clone(), dataset, _unpacked: unpacked });
         }
         Ok(origin)
     }
@@ -83,10 +92,11 @@ impl GdalWriter {
     fn start(&mut self, scope: &Scope, first: &[Option<&[u8]>]) -> Result<Plan> {
         let origin = self.open_original(scope)?;
         let (table, dataset) = (&self.table, &mut self.dataset);
-        let model = origin.as_ref().zip(self.original.as_ref()).and_then(|(origin, (_, original))| {
-            let mut layers = (0..original.layer_count()).filter_map(|index| layer(original, index).ok());
-            Some((original, layers.find(|layer| layer.name() == origin.layer.as_bytes())?))
-        });
+        let model =
+            origin.as_ref().zip(self.original.as_ref()).and_then(|(origin, Original { dataset: original, .. })| {
+                let mut layers = (0..original.layer_count()).filter_map(|index| layer(original, index).ok());
+                Some((original, layers.find(|layer| layer.name() == origin.layer.as_bytes())?))
+            });
         let (geometry, mut plan) = (table.geometry_columns().next(), Plan::new(table, first));
         let crs = geometry.and_then(|(_, column)| column.crs.as_ref());
         let mut options = Vec::new();
@@ -184,10 +194,10 @@ impl GdalWriter {
         self.end_table(&scope)?;
         let GdalWriter { gdal, mut dataset, path, original, copied, subtypes, .. } = self;
         let is_copied = |name: &str| copied.iter().any(|own| own.eq_ignore_ascii_case(name));
-        if let Some((_, original)) = original {
+        if let Some(original) = original {
             // GDAL relates only tables that it has finished.
             dataset = dataset.reopen(&checked_address(gdal, &path)?).ok_or_else(|| failed(&scope, "open it again"))?;
-            if let Some(name) = dataset.copy_relationships(&original, is_copied) {
+            if let Some(name) = dataset.copy_relationships(&original.dataset, is_copied) {
                 let error = failed(&scope, format_args!("copy the relationship {name:?}"));
                 return Err(error.with_cure("leave one of its tables out with `exclude`"));
             }

@@ -137,3 +137,29 @@ fn from_alone_labels_the_data_and_a_note_says_that_empty_geometries_become_null(
     gdal(&program, "same((code('a.gdb'), rows('a.gdb')[1][0]), ('4547', None))");
     assert!(program.run("convert a.csv - --target-format csv --from EPSG:4547").succeeds().contains(point));
 }
+
+#[test]
+fn a_zipped_geodatabase_is_read_as_its_folder_is() {
+    let program = program();
+    let make = r#"
+import os, zipfile
+layer('a.gpkg', ogr.wkbPolygon, [(square(0), 'x'), (square(9), 'y')])
+gdal.VectorTranslate('a.gdb', 'a.gpkg', format='OpenFileGDB', layerCreationOptions=['FEATURE_DATASET=land'])
+def pack(name, homes):
+    with zipfile.ZipFile(name, 'w', zipfile.ZIP_DEFLATED) as archive:
+        for home in homes:
+            for file in os.listdir('a.gdb'): archive.write(f'a.gdb/{file}', home + file)
+        archive.writestr('readme.txt', ''); archive.writestr(homes[0] + '../../a0000000b.gdbtable', '')
+pack('sent.ZIP', ['成果/a.gdb/']); pack('bare.zip', ['']); pack('two.zip', ['a.gdb/', 'b.gdb/'])
+"#;
+    gdal(&program, make);
+    let report = program.shell("DATUMSYNC_GDAL=absent $DATUMSYNC convert sent.ZIP sent.gpkg").succeeds();
+    assert!(report.contains("readme.txt is no part") && report.contains("b.gdbtable is no part"), "{report}");
+    program.shell("$DATUMSYNC convert bare.zip bare.gpkg && $DATUMSYNC convert sent.ZIP copy.gdb").succeeds();
+    program.run("convert two.zip two.gpkg").fails(1, &["two.zip", "2 geodatabases", "unpack it"]);
+    let check = r#"
+for copy in ('sent.gpkg', 'bare.gpkg', 'copy.gdb'): same(rows(copy), rows('a.gdb'))
+same(gdal.OpenEx('copy.gdb').GetRootGroup().GetGroupNames(), ['land'])
+"#;
+    gdal(&program, check);
+}
