@@ -90,9 +90,10 @@ impl LastCells {
                 let is_even = all.least_decimals == all.most_decimals;
                 let is_long = all.least_whole_digits >= LONG_NUMBER;
                 let ends_early = fraction.is_empty() && whole.len() < all.least_whole_digits;
+                let lacks_decimals =
+                    (is_even && missing > 0 && all.keeps_zeros) || (missing > 1 && all.least_decimals >= 3);
                 (missing > 0 && cell.ends_with(['.', ',']))
-                    || (is_even && missing > 0 && all.keeps_zeros && self.filled >= 2)
-                    || (missing > 1 && all.least_decimals >= 3 && self.filled >= 3)
+                    || (lacks_decimals && self.filled >= MANY)
                     || (ends_early && is_long && (all.most_decimals > 0 || self.filled >= MANY))
                     || (ends_early && starts_outline && self.filled >= MANY)
             }
