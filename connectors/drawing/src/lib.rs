@@ -18,21 +18,29 @@ use std::path::Path;
 use datumsync_connector::{Limitation, Result, Table};
 use datumsync_files::{Format, FormatInfo, Options, Output, Reader, Writer, dxf};
 
+/// What becomes of the coordinates that are read.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fate {
+    Copied,
+    /// Paper space is then left out, since its coordinates are those of a sheet.
+    Transformed,
+    /// So are the angles of texts. Beside the lines that they label, they would tell the rotation.
+    TransformedInSecret,
+}
+
 pub struct Drawing {
+    fate: Fate,
     /// Otherwise circular arcs become chords, as other curves do.
     keeps_arcs: bool,
-    /// Its coordinates are those of a sheet, which no transformation may move.
-    keeps_paper_space: bool,
 }
 
 impl Drawing {
-    pub const fn keeping(arcs: bool, paper_space: bool) -> &'static Drawing {
-        match (arcs, paper_space) {
-            (true, true) => &Drawing { keeps_arcs: true, keeps_paper_space: true },
-            (true, false) => &Drawing { keeps_arcs: true, keeps_paper_space: false },
-            (false, true) => &Drawing { keeps_arcs: false, keeps_paper_space: true },
-            (false, false) => &Drawing { keeps_arcs: false, keeps_paper_space: false },
+    pub const fn of(fate: Fate, keeps_arcs: bool) -> &'static Drawing {
+        const fn both(fate: Fate) -> [Drawing; 2] {
+            [Drawing { fate, keeps_arcs: false }, Drawing { fate, keeps_arcs: true }]
         }
+        static ALL: [[Drawing; 2]; 3] = [both(Fate::Copied), both(Fate::Transformed), both(Fate::TransformedInSecret)];
+        &ALL[fate as usize][keeps_arcs as usize]
     }
 }
 

@@ -11,7 +11,6 @@ use datumsync_dxf::record::Record;
 use datumsync_dxf::sections::{Place, Sections, refuse_stray};
 use datumsync_files::{Options, table_name};
 
-use crate::Drawing;
 use crate::blocks::{Block, Blocks, Site};
 use crate::cells::Cells;
 use crate::entity::{Pen, Traits, parts};
@@ -19,6 +18,7 @@ use crate::figure::{Frame, Item, Label, Shape};
 use crate::outline::Outline;
 use crate::table::{Entities, Row};
 use crate::text::Decoder;
+use crate::{Drawing, Fate};
 
 /// A drawing may come to so many points, and so many more for each of its bytes.
 const ALLOWANCE: [u64; 2] = [20_000_000, 100];
@@ -34,6 +34,7 @@ const ON_PAPER: &str = "entities in paper space, which have no place in the worl
 const HIDDEN: &str = "hidden entities in blocks, which are left out";
 const UNDEFINED: &str = "inserts and dimensions whose blocks are missing or in other files, and so are not drawn";
 const CLIPPED: &str = "clipped blocks, which are read whole";
+const UNTOLD: &str = "texts whose angles are left out, since they would tell the secret rotation";
 const UNREAD: &str = "points and binary chunks in extended data, which are not copied";
 
 pub fn read(path: &Path, options: &Options, drawing: &Drawing) -> Result<Entities> {
@@ -43,7 +44,8 @@ pub fn read(path: &Path, options: &Options, drawing: &Drawing) -> Result<Entitie
     // It starts again at the first height, which mostly comes early, and if a block follows the entities.
     loop {
         let outline = Outline::new(drawing.keeps_arcs, has_z);
-        let mut tabulator = Tabulator { outline, allowance, ..Tabulator::default() };
+        let entities = Entities::new(drawing.fate != Fate::TransformedInSecret);
+        let mut tabulator = Tabulator { entities, outline, allowance, ..Tabulator::default() };
         let (mut reader, mut sections) = (Reader::new(File::open(path)?), Sections::default());
         let (mut has_drawn, mut has_late_blocks) = (false, false);
         while (has_z || has_late_blocks || !tabulator.outline.has_met_heights)
@@ -53,7 +55,7 @@ pub fn read(path: &Path, options: &Options, drawing: &Drawing) -> Result<Entitie
             for entity in chunk.entities() {
                 match sections.place_of(entity) {
                     Place::Paper if entity.name() == b"VIEWPORT" => {}
-                    Place::Paper if !drawing.keeps_paper_space => tabulator.tally.remark(ON_PAPER, 1),
+                    Place::Paper if drawing.fate != Fate::Copied => tabulator.tally.remark(ON_PAPER, 1),
                     Place::Model | Place::Paper if has_late_blocks => {}
                     place @ (Place::Model | Place::Paper) => {
                         has_drawn = true;
@@ -77,6 +79,7 @@ pub fn read(path: &Path, options: &Options, drawing: &Drawing) -> Result<Entitie
         } else {
             let Tabulator { mut entities, mut tally, cells, .. } = tabulator;
             tally.remark(UNREAD, cells.left_out);
+            tally.remark(UNTOLD, entities.withheld_angles);
             entities.notes = note.into_iter().chain(tally.notes()).collect();
             return entities.settle(table_name(path), &cells).map(|()| entities);
         }

@@ -51,11 +51,17 @@ pub struct Entities {
     pub notes: Vec<String>,
     /// What rows are counted in.
     pub unit: &'static str,
+    tells_angles: bool,
+    pub withheld_angles: u64,
     spool: Spool,
     count: u64,
 }
 
 impl Entities {
+    pub fn new(tells_angles: bool) -> Entities {
+        Entities { tells_angles, ..Entities::default() }
+    }
+
     /// Without a geometry, it is faulty.
     pub fn push(&mut self, row: Row, geometry: Result<&[u8], &str>, cells: &Cells) -> Result<()> {
         let Row { number, is_on_paper, outer, own, layer, text: words, lettering } = row;
@@ -69,7 +75,7 @@ impl Entities {
             text(&outer.handle),
             text(if cells.text.is_empty() || lettering.is_some() { words } else { &cells.text }),
             real(lettering.map(|[height, _]| height)),
-            real(lettering.map(|[_, angle]| angle)),
+            real(lettering.map(|[_, angle]| angle).filter(|_| self.tells_angles)),
             text(&own.entity),
             text(&outer.block),
             own.color.map_or(Value::Null, |color| Value::Int(color.into())),
@@ -77,6 +83,7 @@ impl Entities {
             real(own.thickness),
         ];
         self.count += 1;
+        self.withheld_angles += u64::from(lettering.is_some() && !self.tells_angles);
         self.spool.push(number, |out| {
             geometry.map_or_else(Value::text, |_| Value::Null).encode(out);
             values.iter().for_each(|value| value.encode(out));

@@ -38,6 +38,9 @@ impl Pen<'_> {
     pub(super) fn polyface<'a>(&mut self, vertices: impl Iterator<Item = Record<'a>>) -> Result<()> {
         let (faces, corners): (Vec<_>, Vec<_>) = vertices.partition(|vertex| vertex.integer_of(70) & (128 | 64) == 128);
         let corners = corners.into_iter().map(|vertex| point(vertex, 10)).collect::<Result<Vec<_>>>()?;
+        if faces.is_empty() {
+            self.items.extend(corners.iter().map(|corner| Item::Shape(Frame::WORLD, Shape::Point(*corner))));
+        }
         faces.into_iter().try_for_each(|face| {
             let numbers = (71..=74).map(|code| face.integer_of(code).unsigned_abs() as usize);
             self.face_by_indexes(&corners, numbers.filter_map(|number| number.checked_sub(1)))

@@ -6,6 +6,7 @@ mod entities;
 mod faults;
 mod pipelines;
 mod secrets;
+mod tables;
 
 use datumsync_testkit::{Program, python};
 

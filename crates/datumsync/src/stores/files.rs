@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::Path;
 
 use datumsync_connector::{At, Error, Result, Source, Target};
-use datumsync_drawing::Drawing;
+use datumsync_drawing::{Drawing, Fate};
 use datumsync_engine::{CaptureMethod, Mode};
 use datumsync_files::{
     Destination, FeedTarget, FileSource, FileTarget, Format, HttpSource, Keeping, Opener, Options, Reader, Scratch,
@@ -27,7 +27,14 @@ use crate::{Address, Dbms, Pipeline};
 fn fit_reader(format: &'static dyn Format, pipeline: &Pipeline, purpose: Purpose) -> &'static dyn Format {
     let target = if let Address::Path(path) = &pipeline.target.url { target_kind(pipeline, path).ok() } else { None };
     if format.info().answers_to("dxf") {
-        return Drawing::keeping(keeps_arcs(pipeline, target), pipeline.transform.is_none());
+        let fate = match &pipeline.transform {
+            None => Fate::Copied,
+            Some(transform) if transform.parameters.iter().any(|provider| provider.is_secret()) => {
+                Fate::TransformedInSecret
+            }
+            Some(_) => Fate::Transformed,
+        };
+        return Drawing::of(fate, keeps_arcs(pipeline, target));
     }
     let is_same_format = matches!(target, Some(Kind::File(target)) if as_shapefile(target, Reading::Once).is_some());
     let is_pattern = matches!(&pipeline.source.url, Address::Path(path) if is_pattern(path));

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use datumsync_cadastre::{BoundaryText, Cass};
 use datumsync_connector::{Error, Result};
-use datumsync_drawing::Drawing;
+use datumsync_drawing::{Drawing, Fate};
 use datumsync_engine::{Geometries, Mode};
 use datumsync_files::{Format, FormatInfo, extension_in};
 use datumsync_flatgeobuf::FlatGeobuf;
@@ -40,7 +40,7 @@ pub(super) fn as_shapefile(format: &dyn Format, reading: Reading) -> Option<&'st
     SHAPEFILES.as_flattened().iter().find(|own| own.reading == reading && own.info().name == format.info().name)
 }
 
-const DRAWING: &Drawing = Drawing::keeping(true, false);
+const DRAWING: &Drawing = Drawing::of(Fate::Transformed, true);
 
 fn file_formats() -> impl Iterator<Item = &'static dyn Format> {
     let shapefiles = SHAPEFILES[0].iter().map(|format| format as &dyn Format);

@@ -1,5 +1,5 @@
-use datumsync_drawing::Drawing;
-use datumsync_drawing::Drawing;
+use datumsync_drawing::{Drawing, Fate};
+use datumsync_drawing::{Drawing, Fate};
 use datumsync_dxf::check;
 use datumsync_dxf::fuzz::turn;
 
@@ -31,8 +31,8 @@ pub fn dxf(bytes: &[u8]) -> bool {
     let moves = |is_secret| turn(bytes, is_secret).map(|output| check(&output[..]).unwrap()).is_ok();
     moves(false)
         | moves(true)
-        | copies(Drawing::keeping(true, false), bytes)
-        | copies(Drawing::keeping(false, true), bytes)
+        | copies(Drawing::of(Fate::Transformed, true), bytes)
+        | copies(Drawing::of(Fate::Copied, false), bytes)
 }
 
 pub fn dxf_seeds() -> Vec<Vec<u8>> {
