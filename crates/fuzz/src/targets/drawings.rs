@@ -1,5 +1,4 @@
 use datumsync_drawing::{Drawing, Fate};
-use datumsync_drawing::{Drawing, Fate};
 use datumsync_dxf::check;
 use datumsync_dxf::fuzz::turn;
 
