@@ -322,7 +322,7 @@ CASES: dict[str, Case] = {
     "files-plain-shapefile": Plain("a Shapefile", ".shp", ["-lco", "ENCODING=UTF-8"]),
     "files-plain-filegdb": Plain("a File Geodatabase", ".gdb", read_by="GDAL"),
     "files-plain-flatgeobuf": Plain("FlatGeobuf", ".fgb"),
-    "files-plain-gml": Plain("GML", ".gml", ["-f", "GML", *ROW_BY_ROW], read_by="GDAL"),
+    "files-plain-gml": Plain("GML", ".gml", ["-f", "GML", *ROW_BY_ROW]),
     "files-plain-dxf": Plain("DXF", ".dxf", POLYLINES),
     "files-plain-mapinfo": Plain("MapInfo", ".tab", ROW_BY_ROW, written_by=None, read_by="GDAL"),
     "files-plain-kml": Plain("KML", ".kml", ["-f", "KML", *ROW_BY_ROW], written_by=None),
