@@ -320,7 +320,7 @@ CASES: dict[str, Case] = {
     # ogr2ogr leaves the geometry out of a workbook.
     "files-plain-excel": Plain("Excel", ".xlsx", our_options=["--drop", "geom"]),
     "files-plain-shapefile": Plain("a Shapefile", ".shp", ["-lco", "ENCODING=UTF-8"]),
-    "files-plain-filegdb": Plain("a File Geodatabase", ".gdb", read_by="GDAL"),
+    "files-plain-filegdb": Plain("a File Geodatabase", ".gdb"),
     "files-plain-flatgeobuf": Plain("FlatGeobuf", ".fgb"),
     "files-plain-gml": Plain("GML", ".gml", ["-f", "GML", *ROW_BY_ROW]),
     "files-plain-dxf": Plain("DXF", ".dxf", POLYLINES),
