@@ -3,7 +3,7 @@
 use std::f64::consts::PI;
 
 use datumsync_connector::wkb::GeometryType::{self, *};
-use datumsync_dxf::geometry::{Vector, cross, dot, minus, norm, plus};
+use datumsync_dxf::geometry::{Vector, dot, minus, norm, plus, times};
 
 use crate::figure::{Arc, Bend, Frame, Path, Shape};
 use crate::spline::Spline;
@@ -102,29 +102,33 @@ impl Trace {
     fn spline(&mut self, spline: &Spline, frame: &Frame) {
         for (piece, [from, to]) in spline.pieces() {
             let at = |parameter| frame.point(spline.at(piece, parameter));
-            self.halve(&at, [from, to], [from, from.midpoint(to), to].map(at), 0);
+            self.halve(&at, [from, to], [from, from.midpoint(to), to].map(at), 1);
         }
         self.points.pop();
     }
 
-    /// Adds the points after the first of a piece, given its ends and its middle.
+    /// Adds the points after the first of a piece, given its ends and its middle. Both halves must be straight, since
+    /// one alone may seem so where the curve changes its turn.
     fn halve(&mut self, at: &impl Fn(f64) -> Vector, [from, to]: [f64; 2], [a, c, e]: [Vector; 3], depth: u32) {
         let middle = from.midpoint(to);
-        let (b, d, chord) = (at(from.midpoint(middle)), at(middle.midpoint(to)), minus(e, a));
-        let length = norm(chord);
-        let stray = |point| match minus(point, a) {
-            arm if dot(arm, chord) <= 0.0 => norm(arm),
-            arm if dot(arm, chord) >= length * length => norm(minus(point, e)),
-            arm => norm(cross(arm, chord)) / length,
-        };
-        // The curve may stray a little further between the points that are tried.
-        let allowed = (0.9 * self.tolerance()).min(length * MAX_TURN / 8.0).max(1e-14 * norm(a));
-        if depth < MAX_HALVINGS && self.points.len() <= MAX_POINTS && [b, c, d].iter().any(|it| stray(*it) > allowed) {
-            self.halve(at, [from, middle], [a, b, c], depth + 1);
-            self.halve(at, [middle, to], [c, d, e], depth + 1);
+        let (first, second) = ([a, at(from.midpoint(middle)), c], [c, at(middle.midpoint(to)), e]);
+        if depth < MAX_HALVINGS && self.points.len() <= MAX_POINTS && (self.strays(first) || self.strays(second)) {
+            self.halve(at, [from, middle], first, depth + 1);
+            self.halve(at, [middle, to], second, depth + 1);
         } else {
-            self.points.push(e);
+            self.points.extend_from_slice(&[c, e]);
         }
+    }
+
+    /// Whether a point lies too far from the chord between its neighbours. All distances are squared.
+    fn strays(&self, [start, point, end]: [Vector; 3]) -> bool {
+        let (arm, chord) = (minus(point, start), minus(end, start));
+        let length = dot(chord, chord);
+        let share = if length > 0.0 { (dot(arm, chord) / length).clamp(0.0, 1.0) } else { 0.0 };
+        let gap = minus(arm, times(chord, share));
+        // The curve may stray a little further beside the point that is tried.
+        let allowed = (0.9 * self.tolerance()).powi(2).min(length * (MAX_TURN / 8.0).powi(2));
+        dot(gap, gap) > allowed.max(1e-28 * dot(start, start))
     }
 
     fn kind(&self) -> GeometryType {

@@ -86,16 +86,26 @@ impl Spline {
         [first, last].map(|end| end.unwrap_or(self.origin))
     }
 
-    /// By de Boor's algorithm.
     pub fn at(&self, piece: usize, parameter: f64) -> Vector {
+        // Nearly all are cubic, and need little room.
+        if self.degree <= 3 {
+            self.blend::<4>(piece, parameter)
+        } else {
+            self.blend::<{ MAX_DEGREE + 1 }>(piece, parameter)
+        }
+    }
+
+    /// By de Boor's algorithm.
+    fn blend<const ROOM: usize>(&self, piece: usize, parameter: f64) -> Vector {
         let (degree, first) = (self.degree, piece - self.degree);
-        let mut blend = [[0.0; 4]; MAX_DEGREE + 1];
+        let mut blend = [[0.0; 4]; ROOM];
         blend[..=degree].copy_from_slice(&self.controls[first..=piece]);
-        for round in 1..=degree {
-            for index in (round..=degree).rev() {
+        for round in 1..degree + 1 {
+            for index in (round..degree + 1).rev() {
                 let (low, high) = (self.knots[first + index], self.knots[piece + 1 + index - round]);
                 let (share, from, to) = ((parameter - low) / (high - low), blend[index - 1], blend[index]);
-                blend[index] = [0, 1, 2, 3].map(|axis| (1.0 - share) * from[axis] + share * to[axis]);
+                let mix = |axis: usize| (1.0 - share) * from[axis] + share * to[axis];
+                blend[index] = [mix(0), mix(1), mix(2), mix(3)];
             }
         }
         let [x, y, z, weight] = blend[degree];

@@ -33,17 +33,18 @@ impl Decoder {
         let Clues { is_unicode, page, evidence } = Clues::gather(path)?;
         let (declared, is_utf_8) = (if is_unicode { Some(UTF_8) } else { page }, str::from_utf8(&evidence).is_ok());
         let fits =
-            |page: &&'static Encoding| page.decode_without_bom_handling_and_without_replacement(&evidence).is_some();
-        let guess =
-            settle_encoding(guess_encoding(&evidence), &evidence, &Habits::default()).map(|own| own.unwrap_or(UTF_8));
+            |page: &'static Encoding| page.decode_without_bom_handling_and_without_replacement(&evidence).is_some();
+        let guess = || settle_encoding(guess_encoding(&evidence), &evidence, &Habits::default());
         // Many programs name the Western code page whatever they write, and it fits any bytes.
-        let found = match (page.filter(|page| *page != WINDOWS_1252).filter(fits), guess) {
+        let found = match page.filter(|page| *page != WINDOWS_1252) {
             _ if evidence.is_empty() || (is_unicode && is_utf_8) => return Ok((Decoder(UTF_8), None)),
-            (_, Ok(guess)) if guess == UTF_8 => UTF_8,
-            (Some(page), _) => page,
-            (None, Ok(guess)) if is_unicode || page.is_none_or(|page| page == WINDOWS_1252) => guess,
-            (None, Err(error)) if is_utf_8 || page.is_none() => return Err(error),
-            _ => page.unwrap_or(UTF_8),
+            _ if is_utf_8 && guess().is_ok() => UTF_8,
+            Some(page) if fits(page) || !is_unicode => page,
+            _ => match guess() {
+                Err(_) if !is_utf_8 && declared.is_some() => declared,
+                guess => guess?,
+            }
+            .unwrap_or(UTF_8),
         };
         let note = (Some(found) != declared && (found != UTF_8 || declared.is_some())).then(|| {
             let name = if found == GB18030 { GBK.name() } else { found.name() };

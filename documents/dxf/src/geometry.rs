@@ -67,13 +67,14 @@ pub fn plus(a: Vector, b: Vector) -> Vector {
     [a[0] + b[0], a[1] + b[1], a[2] + b[2]]
 }
 
+#[inline]
 pub fn minus(a: Vector, b: Vector) -> Vector {
     [a[0] - b[0], a[1] - b[1], a[2] - b[2]]
 }
 
 #[inline]
 pub fn times(vector: Vector, factor: f64) -> Vector {
-    vector.map(|each| each * factor)
+    [vector[0] * factor, vector[1] * factor, vector[2] * factor]
 }
 
 /// About the vertical, anticlockwise.
@@ -82,6 +83,7 @@ pub fn turned([x, y, z]: Vector, radians: f64) -> Vector {
     [x * cos - y * sin, x * sin + y * cos, z]
 }
 
+#[inline]
 pub fn dot(a: Vector, b: Vector) -> f64 {
     a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 }

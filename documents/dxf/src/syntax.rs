@@ -64,6 +64,7 @@ impl Syntax {
         }
     }
 
+    #[inline]
     pub fn real(self, value: &[u8]) -> Option<f64> {
         match self {
             Syntax::Text => fast_float2::parse(value.trim_ascii()).ok(),
