@@ -137,6 +137,27 @@ def test_the_example_writes_geoparquet_that_sedona_and_geopandas_read(spark, cit
     assert spark.read.parquet(str(city / "out")).filter("county = code % 3").count() == ROWS
 
 
+def test_the_crs_of_geoparquet_is_used_checked_and_kept(spark, city, provider, tmp_path):
+    settings = {"geometry": "geom", "parameters": provider}
+    rows = spark.read.parquet(str(city / "whole.parquet")).select("code", "geom").where("code < 3")
+    datumsync.spark.convert(rows, tmp_path / "越秀 1", to_crs=4547, **settings)
+    moved = spark.read.parquet(str(tmp_path / "越秀 1"))
+    assert moved.toArrow().sort_by("code")["geom"].to_pylist() == expected(city, "geom")["geom"][:3]
+    with pytest.raises(datumsync.DataError, match="may be transformed already"):
+        datumsync.spark.transform(moved.join(spark.range(2).toDF("code"), "code"), **settings, **CRSS)
+    datumsync.spark.write_geoparquet(moved, f"file:{tmp_path}/copy", geometry="geom")
+    assert geopandas.read_parquet(tmp_path / "copy").crs.to_epsg() == 4547
+    computed = moved.selectExpr("coalesce(geom, X'') AS geom")
+    assert datumsync.spark.transform(computed, **settings, **CRSS).count() == 3
+
+
+def test_a_partition_without_a_name_is_refused(spark, tmp_path):
+    rows = spark.range(0, 3, 1, 1).selectExpr("X'' AS geom", "array('a', null, '')[id] AS county")
+    with pytest.raises(Exception, match="'county' holds an empty text"):
+        datumsync.spark.write_geoparquet(rows, tmp_path, geometry="geom", partition_by="county")
+    assert datumsync.spark.write_geoparquet(rows.limit(2), tmp_path, geometry="geom", partition_by="county") == 2
+
+
 def is_read_directly(rows):
     """If so, the rows must be those that Spark reads."""
     marks, read = _scan.source(rows)
@@ -158,6 +179,12 @@ def test_workers_read_each_row_group_once_however_spark_splits_the_files(spark, 
         assert rows.rdd.getNumPartitions() > 4 and is_read_directly(rows)
     finally:
         spark.conf.unset("spark.sql.files.maxPartitionBytes")
+    spark.conf.set("spark.sql.files.minPartitionNum", "1")
+    try:
+        twice = spark.read.parquet(*[str(tmp_path / "a.parquet")] * 2)
+        assert twice.rdd.getNumPartitions() == 1 and is_read_directly(twice)
+    finally:
+        spark.conf.unset("spark.sql.files.minPartitionNum")
 
 
 def test_workers_read_what_spark_wrote_as_spark_does(spark, tmp_path):
@@ -171,13 +198,15 @@ def test_workers_read_what_spark_wrote_as_spark_does(spark, tmp_path):
     assert is_read_directly(rows.where("`coun.ty` IS NULL").select("since", "code"))
     assert not is_read_directly(rows.where("code > 2"))
     assert not is_read_directly(rows.withColumn("code", rows.code + 1))
+    assert not is_read_directly(rows.cache())
+    rows.unpersist()
 
 
 def test_workers_read_arrows_other_layouts_but_leave_to_spark_what_it_reads_differently(spark, tmp_path):
-    def folder(name, *tables):
+    def folder(name, *tables, **options):
         (tmp_path / name).mkdir()
         for number, table in enumerate(tables):
-            pq.write_table(table, tmp_path / name / f"{number}.parquet")
+            pq.write_table(table, tmp_path / name / f"{number}.parquet", **options)
         return str(tmp_path / name)
 
     old = pa.table({"code": [1], "day": [date(1500, 3, 1)]})
@@ -187,6 +216,9 @@ def test_workers_read_arrows_other_layouts_but_leave_to_spark_what_it_reads_diff
     julian = old.replace_schema_metadata({"org.apache.spark.version": "3.5.0", "org.apache.spark.legacyDateTime": ""})
     assert not is_read_directly(spark.read.parquet(folder("julian", julian)))
     assert not is_read_directly(spark.read.option("datetimeRebaseMode", "LEGACY").parquet(folder("option", old)))
+    assert not is_read_directly(spark.read.parquet(folder("int96", pa.table(layouts), flavor="spark")))
+    reserved = pa.table({"code": [1], "_tmp_metadata_row_index": [5]})
+    assert not is_read_directly(spark.read.parquet(folder("reserved", reserved)))
     grown = folder("grown", old, pa.table({"code": [2]}))
     assert not is_read_directly(spark.read.option("mergeSchema", True).parquet(grown))
 
@@ -261,13 +293,15 @@ def test_a_column_that_repeats_coordinates_fails_the_job(spark, city, provider):
         datumsync.spark.transform(rows, geometry="geom", parameters=provider, **CRSS).collect()
 
 
-def test_secret_parameters_withhold_metadata_and_refuse_a_geometry_left_behind(spark, city, provider):
+def test_secret_parameters_withhold_metadata_and_refuse_a_geometry_left_behind(spark, city, provider, tmp_path):
     rows = spark.read.parquet(str(city / "parcels")).withMetadata("holder", {"comment": "from 40120.5 28011.2"})
     moved = datumsync.spark.transform(rows, geometry="geom", parameters=provider, **CRSS)
     assert moved.schema["holder"].metadata == {}
     twice = rows.withColumn("outline", rows.geom).withMetadata("outline", {"crs": ""})
-    with pytest.raises(datumsync.DataError, match='column "outline"'):
-        datumsync.spark.transform(twice, geometry="geom", parameters=provider, **CRSS)
+    parcels(2).rename_geometry("geom").assign(outline=parcels(2).geometry.to_crs(4214)).to_parquet(tmp_path / "two")
+    for each in (twice, spark.read.parquet(str(tmp_path / "two"))):
+        with pytest.raises(datumsync.DataError, match='column "outline"'):
+            datumsync.spark.transform(each, geometry="geom", parameters=provider, **CRSS)
 
 
 def test_what_cannot_work_is_refused_before_any_row_is_read(spark, city):

@@ -314,6 +314,12 @@ def test_whole_coordinates_from_pandas_go_back_to_it(public):
     assert numbered.iloc[0].tolist() == expected
 
 
+def test_sparks_note_of_the_old_columns_is_dropped(public):
+    notes = {"org.apache.spark.sql.parquet.row.metadata": "{}", "owner": "survey"}
+    table = pa.table({"X": [2_550_000], "Y": [430_000]}, metadata=notes)
+    assert public.transform_table(table, coordinates=PAIR).schema.metadata == {b"owner": b"survey"}
+
+
 def test_a_lone_column_is_not_a_table(public):
     with pytest.raises(UsageError, match="not a table"):
         public.transform_table(wkb_table(2)["geom"])

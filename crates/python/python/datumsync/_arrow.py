@@ -12,6 +12,8 @@ from datumsync._settings import to_json
 
 EXTENSION_NAME = b"ARROW:extension:name"
 EXTENSION_METADATA = b"ARROW:extension:metadata"
+SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
+"""Spark trusts this note over a file's own columns, so it would hide `rejects` and keep the old types and CRS."""
 BOX_CORNERS = {"xmin", "ymin", "xmax", "ymax"}
 BRIEF_BYTES = 1 << 20
 """So little is moved before Ctrl-C would be noticed, and is not worth a thread of its own."""
@@ -70,6 +72,7 @@ def _target_crs(native: _native.Transformer, declared: str | None) -> dict[str, 
 def transform(native: _native.Transformer, data: Any, columns: Columns) -> pa.Table | pa.RecordBatch:
     table = _as_table(data)
     metadata = dict(table.schema.metadata or {})
+    metadata.pop(SPARK_SCHEMA, None)
     geo = json.loads(metadata.get(b"geo", '{"columns": {}}'))
     marked = _marked_geometries(table.schema, geo)
     declared = marked if columns.geometries is None else {name: marked.get(name) for name in columns.geometries}
@@ -158,9 +161,17 @@ def _marked_geometries(schema: pa.Schema, geo: Mapping[str, Any]) -> dict[str, s
         elif field.name not in geo["columns"]:
             continue
         if crs is None and field.name in geo["columns"]:
-            crs = geo["columns"][field.name].get("crs", "OGC:CRS84")
-        marked[field.name] = json.dumps(crs) if isinstance(crs, dict) else crs
+            crs = geoparquet_crs(geo["columns"][field.name])
+        marked[field.name] = _as_text(crs)
     return marked
+
+
+def geoparquet_crs(entry: Mapping[str, Any]) -> str | None:
+    return _as_text(entry.get("crs", "OGC:CRS84"))
+
+
+def _as_text(crs: dict[str, Any] | str | None) -> str | None:
+    return json.dumps(crs) if isinstance(crs, dict) else crs
 
 
 def _boxes(schema: pa.Schema, geo: Mapping[str, Any], moved: Mapping[str, object]) -> list[str]:

@@ -15,10 +15,11 @@ from urllib.parse import unquote
 from uuid import uuid4
 
 import pyarrow as pa
+import pyarrow.compute
 import pyarrow.dataset
 from pyarrow.fs import FileSelector, FileSystem, FileType
 
-from datumsync._errors import UsageError
+from datumsync._errors import DataError, UsageError
 from datumsync._settings import Path
 
 ROWS_PER_GROUP = 64 << 10
@@ -41,7 +42,8 @@ def _spelt_out(path: str) -> str:
 class Folder:
     def __init__(self, path: Path, crs_by_column: Mapping[str, str | None], partition_by: list[str]) -> None:
         path = os.fspath(path)
-        self.address = path if "://" in path else os.path.abspath(path)
+        # Spark itself writes "file:/data".
+        self.address = path if re.match(r"[a-zA-Z][\w+.-]+:/", path) else os.path.abspath(path)
         self.aside = ASIDE + uuid4().hex
         self.partition_by = partition_by
         columns = {
@@ -72,7 +74,7 @@ class Folder:
         # Geometries seldom repeat, and their least and greatest bytes help no reader.
         others = [column for column in first.schema.names if column not in self.geometries]
         pyarrow.dataset.write_dataset(
-            chain([first], batches),
+            map(self._with_nameable_partitions, chain([first], batches)),
             written["attempt"],
             schema=first.schema.with_metadata({"geo": self.geo}),
             filesystem=system,
@@ -89,6 +91,15 @@ class Folder:
             file_visitor=note,
         )
         return written
+
+    def _with_nameable_partitions(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """One folder without a value would keep Spark from reading any of the table."""
+        for name in self.partition_by:
+            column = batch[name]
+            if column.type in (pa.string(), pa.large_string()) and pyarrow.compute.index(column, "").as_py() >= 0:
+                cause = f"column {name!r} holds an empty text, which cannot name a partition"
+                raise DataError(cause, f"make it null, as nullif({name}, '') does, or give it a value")
+        return batch
 
     def fill(self, run_tasks: Callable[[], list[Written]], overwrite: bool) -> int:
         """Runs on the driver, and returns the number of rows."""

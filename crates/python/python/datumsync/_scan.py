@@ -8,7 +8,6 @@ Wherever Spark might read other values than pyarrow does, the rows come from Spa
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import groupby
 from typing import Any, TypeAlias
 from urllib.parse import unquote
 
@@ -17,7 +16,6 @@ import pyarrow.parquet as pq
 from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, functions
-from pyspark.sql.pandas.types import to_arrow_type
 
 from datumsync import _arrow
 from datumsync._errors import DataError
@@ -40,6 +38,7 @@ PLAIN_SETTINGS = {
     "spark.sql.parquet.int96RebaseModeInRead": "corrected",
     "spark.sql.parquet.int96TimestampConversion": "false",
 }
+SPARK_VERSION = b"org.apache.spark.version"
 CODECS = {"UNCOMPRESSED", "SNAPPY", "GZIP", "ZSTD"}
 
 
@@ -56,8 +55,8 @@ def _marks(dataframe: DataFrame) -> tuple[DataFrame, Step] | None:
     if dataframe.isStreaming or (partitions := _partition_columns(dataframe)) is None:
         return None
     fields = list(dataframe.schema)
-    own = [field for field in fields if field.name.lower() not in partitions]
-    stored = {field.name: to_arrow_type(field.dataType, timezone="UTC") for field in own}
+    sent = dataframe.limit(0).toArrow().schema
+    stored = {field.name: field.type for field in sent if field.name.lower() not in partitions}
     if not stored or not (sizes := _group_sizes(dataframe.inputFiles(), stored)):
         return None
     stride = max(sum(sizes) // len(sizes) // MARKS_PER_GROUP, 1)
@@ -78,28 +77,33 @@ def _marks(dataframe: DataFrame) -> tuple[DataFrame, Step] | None:
 
 def _partition_columns(dataframe: DataFrame) -> set[str] | None:
     """In lower case. None unless the plan only picks columns and partitions of a Parquet table."""
-    plan = dataframe._jdf.queryExecution().sparkPlan()
+    # The DataFrame's own plan is made once, and may be older than its cache.
+    plan = dataframe.select("*")._jdf.queryExecution().sparkPlan()
     if plan.nodeName() == "Project":
-        if any(each.nodeName() != "AttributeReference" for each in _items(plan.projectList())):
+        if any(each.nodeName() != "AttributeReference" for each in items(plan.projectList())):
             return None
         plan = plan.child()
     if plan.getClass().getSimpleName() != "FileSourceScanExec" or not plan.dataFilters().isEmpty():
         return None
     relation, settings = plan.relation(), dataframe.sparkSession.conf
     is_plain = (
-        relation.fileFormat().getClass().getName() == PARQUET
-        and {key.lower() for key in _items(relation.options().keys())} <= LISTING_OPTIONS
+        is_parquet(relation)
+        and {key.lower() for key in items(relation.options().keys())} <= LISTING_OPTIONS
         and all(str(settings.get(key)).lower() == value for key, value in PLAIN_SETTINGS.items())
-        # Such a column would hide Spark's own.
-        and "_metadata" not in _names(relation.schema())
+        # Such columns would hide Spark's own.
+        and {"_metadata", "_tmp_metadata_row_index"}.isdisjoint(_names(relation.schema()))
     )
     return _names(relation.partitionSchema()) if is_plain else None
 
 
-def _items(collection: Any) -> Iterator[Any]:
+def is_parquet(relation: Any) -> bool:
+    return bool(relation.fileFormat().getClass().getName() == PARQUET)
+
+
+def items(collection: Any) -> Iterator[Any]:
     """Of one of Scala's."""
-    items = collection.iterator()
-    return (items.next() for _ in range(collection.size()))
+    cursor = collection.iterator()
+    return (cursor.next() for _ in range(collection.size()))
 
 
 def _names(schema: Any) -> set[str]:
@@ -146,15 +150,18 @@ def _groups(file: pq.ParquetFile) -> Iterator[pq.RowGroupMetaData]:
 def _is_plain(file: pq.ParquetFile, stored: dict[str, pa.DataType]) -> bool:
     notes, schema = file.metadata.metadata or {}, file.schema_arrow
     # Spark shifts the old dates in such files from the Julian calendar.
-    is_julian = notes.get(b"org.apache.spark.version", b"4") < b"3.1" or any(
+    is_julian = notes.get(SPARK_VERSION, b"4") < b"3.1" or any(
         key.startswith(b"org.apache.spark.legacy") for key in notes
     )
     first = next(_groups(file), None)
-    codecs = {first.column(place).compression for place in range(first.num_columns)} if first else set()
+    chunks = [first.column(place) for place in range(first.num_columns)] if first else []
+    # Older releases of pyarrow give times before 1970 a negative time of day, which only Spark reads back rightly.
+    has_foreign_int96 = SPARK_VERSION not in notes and any(chunk.physical_type == "INT96" for chunk in chunks)
     places = {name: schema.get_field_index(name) for name in stored}
     return (
         not is_julian
-        and codecs <= CODECS
+        and not has_foreign_int96
+        and all(chunk.compression in CODECS for chunk in chunks)
         and all(place >= 0 and _is_same(schema.field(place).type, stored[name]) for name, place in places.items())
     )
 
@@ -177,6 +184,21 @@ def _is_same(own: pa.DataType, sparks: pa.DataType) -> bool:
     return bool(own == sparks) or own in _arrow.WIDER_TYPES.get(sparks, ())
 
 
+def _runs(batches: Batches) -> Iterator[tuple[str, set[int], list[pa.Scalar]]]:
+    """A file, its neighbouring marks, and their other columns. A file that is listed twice has two runs."""
+    run: tuple[str, set[int], list[pa.Scalar]] | None = None
+    for batch in batches:
+        *columns, addresses, rows = batch.columns
+        for place, (address, row) in enumerate(zip(addresses.to_pylist(), rows.to_pylist(), strict=True)):
+            if run and (address != run[0] or row in run[1]):
+                yield run
+                run = None
+            run = run or (address, set(), [column[place] for column in columns])
+            run[1].add(row)
+    if run:
+        yield run
+
+
 @dataclass(frozen=True)
 class _Reader:
     names: list[str]
@@ -186,14 +208,8 @@ class _Reader:
 
     def read(self, batches: Batches) -> Iterator[pa.RecordBatch]:
         """Runs on an executor."""
-        marks = (
-            (address, row, batch, place)
-            for batch in batches
-            for place, (address, row) in enumerate(zip(*(each.to_pylist() for each in batch.columns[-2:]), strict=True))
-        )
-        for address, own in groupby(marks, lambda mark: mark[0]):
-            _, rows, (batch, *_), (place, *_) = zip(*own, strict=True)
-            yield from self._read_file(address, set(rows), [column[place] for column in batch.columns[:-2]])
+        for address, marks, values in _runs(batches):
+            yield from self._read_file(address, marks, values)
 
     def _read_file(self, address: str, marks: set[int], values: list[pa.Scalar]) -> Iterator[pa.RecordBatch]:
         with _open(address) as file:

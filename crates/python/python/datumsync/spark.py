@@ -13,7 +13,7 @@ from pyspark import TaskContext
 from pyspark.sql import DataFrame
 from pyspark.sql.types import BinaryType, DoubleType, NumericType, StringType, StructField, StructType
 
-from datumsync import _arrow, _errors, _geoparquet, _native, _scan, _secrecy
+from datumsync import _arrow, _declared, _errors, _geoparquet, _native, _scan, _secrecy
 from datumsync._errors import ParametersError, UsageError
 from datumsync._scan import Batches, Step
 from datumsync._settings import Names, Pairs, Path, TransformOptions, names, pairs, to_json, transform_request
@@ -46,8 +46,8 @@ def transform(
 def write_geoparquet(
     dataframe: DataFrame, path: Path, *, geometry: Names, partition_by: Names = (), overwrite: bool = False
 ) -> int:
-    """Writes a folder of GeoParquet, with the CRS that `transform` noted on each column. Returns the number of rows."""
-    return _write(dataframe, iter, dataframe.schema, path, names(geometry), names(partition_by), overwrite)
+    """Writes a folder of GeoParquet, with each column's CRS. Returns the number of rows."""
+    return _write(dataframe, iter, _marked_schema(dataframe), path, names(geometry), names(partition_by), overwrite)
 
 
 def convert(
@@ -117,13 +117,14 @@ def _prepare(
     request = json.loads(to_json({"transform": transform_request(options), "extent": extent}))
     _refuse_written_pin(request["transform"]["given"].get("parameters"))
     columns = _arrow.Columns(names(geometry), [dict(pair) for pair in pairs(coordinates)], rejects)
-    declared = {name: _crs_of(_geometry_field(dataframe.schema, name)) for name in columns.geometries or ()}
+    source = _marked_schema(dataframe)
+    declared = {name: _crs_of(_geometry_field(source, name)) for name in columns.geometries or ()}
     if not declared and not columns.coordinates:
         raise UsageError("nothing would be transformed", "name columns in `geometry` or `coordinates`")
-    for field in dataframe.schema:
+    for field in source:
         if declared and isinstance(field.dataType, StructType):
             _arrow.refuse_boxes(field.name, field.dataType.names)
-    ordinates = {_field(dataframe.schema, name).name for pair in columns.coordinates for name in pair.values()}
+    ordinates = {_field(source, name).name for pair in columns.coordinates for name in pair.values()}
     job = _Job(request, declared, columns)
 
     [row] = dataframe.sparkSession.range(0, 1, 1, 1).mapInArrow(job.probe, "answer string").collect()
@@ -135,7 +136,7 @@ def _prepare(
         raise UsageError(cause, "give the `extent` of all the data, or pin an `operation`")
 
     descriptions = dict(zip(declared, answer["descriptions"], strict=False))
-    fields = list(dataframe.schema)
+    fields = list(source)
     if answer["is_secret"]:
         _secrecy.refuse_unmoved((field.name for field in fields if CRS_KEY in field.metadata), declared)
         # Free-form metadata may hold source coordinates.
@@ -144,6 +145,17 @@ def _prepare(
     if rejects:
         schema.add(rejects, StringType())
     return replace(job, fingerprints=[each["fingerprint"] for each in answer["descriptions"]]), schema
+
+
+def _marked_schema(dataframe: DataFrame) -> StructType:
+    """With the CRS of each column that GeoParquet calls a geometry, unless the column has a note of its own."""
+    notes = {name: {CRS_KEY: crs or ""} for name, crs in _declared.geometries(dataframe).items()}
+    return StructType(
+        [
+            StructField(field.name, field.dataType, field.nullable, notes.get(field.name, {}) | field.metadata)
+            for field in dataframe.schema
+        ]
+    )
 
 
 def _refuse_written_pin(parameters: Any) -> None:
