@@ -10,7 +10,7 @@ use quick_xml::escape::resolve_xml_entity;
 use quick_xml::events::{BytesStart, Event};
 
 use crate::Options;
-use crate::text::{TextFile, TextReader};
+use crate::text::{TextFile, TextReader, evidence, is_surely_utf_8};
 
 const MAX_DEPTH: usize = 256;
 const MAX_TREE_BYTES: u64 = 256 << 20;
@@ -96,7 +96,9 @@ pub fn declared_encoding(path: &Path) -> Option<String> {
     let declaration = head.strip_prefix("<?xml").and_then(|rest| rest.split("?>").next());
     let declared = declaration.and_then(|own| own.split_once("encoding")?.1.split(['"', '\'']).nth(1));
     // Programs write that of UTF-8 or UTF-16 above text in any encoding.
-    declared.filter(|name| !name.to_ascii_uppercase().starts_with("UTF")).map(str::to_owned)
+    let declared = declared.filter(|name| !name.to_ascii_uppercase().starts_with("UTF"));
+    // An editor that saves as UTF-8 leaves the declaration as it was.
+    declared.filter(|_| !evidence(path).is_ok_and(|own| is_surely_utf_8(&own))).map(str::to_owned)
 }
 
 /// The file in the encoding that its declaration names, unless the user names one.

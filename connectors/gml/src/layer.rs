@@ -58,6 +58,8 @@ pub struct Layer {
     pub table: Table,
     pub count: u64,
     pub notes: Vec<String>,
+    /// Whether a feature or a property has an XML attribute that is not copied.
+    pub has_attributes: bool,
     pub has_envelopes: bool,
     pub has_geometries_side_by_side: bool,
     has_schema: bool,
@@ -102,6 +104,7 @@ impl Layer {
         let (mut defaults, mut fault, mut geometries, mut next) = (outer, None, 0, 0);
         let id = feature.attribute("gml:id").or(feature.attribute("fid"));
         (self.count, self.ids) = (self.count + 1, self.ids + u64::from(id.is_some()));
+        self.has_attributes |= has_attributes(feature);
         self.row.clear();
         id.map_or(Value::Null, Value::text).encode(&mut self.row);
         for element in &feature.children {
@@ -123,6 +126,7 @@ impl Layer {
             let is_more = |name: &str| name.ends_with("href") || name == "uom" || name == "value";
             require(std::mem::replace(&mut property.row, self.count) < self.count)?;
             require(!element.attributes().any(|(name, _)| is_more(name)))?;
+            self.has_attributes |= has_attributes(element);
             let value = match &element.children[..] {
                 [] if element.text.is_empty() && !element.attributes().all(|own| own.0.starts_with("xmlns")) => {
                     continue;
@@ -223,6 +227,12 @@ impl Layer {
     }
 }
 
+/// Other than those of XML and GML themselves.
+fn has_attributes(element: &Node) -> bool {
+    let is_standard = |name: &str| name == "fid" || ["xmlns", "xsi:", "gml:"].iter().any(|own| name.starts_with(own));
+    !element.attributes().all(|(name, _)| is_standard(name))
+}
+
 impl<'a> Defaults<'a> {
     pub const NONE: Defaults<'a> = Defaults { srs_name: None, dimension: 2 };
 
@@ -279,6 +289,10 @@ impl Spatial {
         let figure = if reading.fault.is_some() { return Ok(reading.fault) } else { figure? };
         let reference = reading.srs_name.or(defaults.srs_name).map(|name| references.resolve(name)).transpose()?;
         let code = reference.map(|(code, _)| code).or(self.declared_code);
+        // GDAL would put them in one column without a CRS.
+        if self.code.flatten().zip(code).is_some_and(|(earlier, own)| earlier != own) {
+            return Ok(Some("its srsName names another CRS than that of the rows before it"));
+        }
         require(*self.code.get_or_insert(code) == code && self.declared_code.is_none_or(|own| Some(own) == code))?;
         wkb.clear();
         self.shapes.add(figure.push(reading.has_z, reference.is_some_and(|(_, is_north_first)| is_north_first), wkb));

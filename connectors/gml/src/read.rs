@@ -170,7 +170,10 @@ impl Reader for GmlReader {
 
     fn notes(&mut self) -> Result<Vec<String>> {
         let own = self.layers.iter().flat_map(|own| own.notes.iter().map(|note| format!("{}.{note}", own.table.name)));
-        Ok(self.note.iter().cloned().chain(own).collect())
+        let marked = self.layers.iter().filter(|own| own.has_attributes);
+        let attributes =
+            marked.map(|own| format!("the XML attributes of {}, other than ids, are not copied", own.table.name));
+        Ok(self.note.iter().cloned().chain(own).chain(attributes).collect())
     }
 
     fn habits(&self) -> Habits {

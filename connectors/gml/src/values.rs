@@ -26,7 +26,7 @@ pub fn typed<'a>(text: &'a [u8], kind: &ColumnType, out: &'a mut Vec<u8>) -> Opt
         ColumnType::Int64 => return Some(Value::Int(whole().parse().ok()?)),
         ColumnType::Float32 | ColumnType::Float64 => {
             // A long id in a decimal field would lose its last digits.
-            let is_exact = |number: &f64| word.parse::<i64>().map_or(true, |own| i128::from(own) == *number as i128);
+            let is_exact = |number: &f64| word.parse::<i128>().map_or(true, |own| own == *number as i128);
             return word.parse().ok().filter(is_exact).map(Value::Real);
         }
         ColumnType::Date => {

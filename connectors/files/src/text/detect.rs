@@ -19,6 +19,12 @@ pub const ENCODING_CURE: &str = "name the file's encoding with `encoding` (--enc
 
 /// None for a file that has never held anything but ASCII.
 pub fn detect(path: &Path, habits: &Habits) -> Result<Option<&'static Encoding>> {
+    let evidence = evidence(path)?;
+    settle_encoding(guess_encoding(&evidence), &evidence, habits)
+}
+
+/// The first of the lines that are not ASCII.
+pub fn evidence(path: &Path) -> Result<Vec<u8>> {
     let (mut file, mut chunk, mut evidence) = (File::open(path)?, Vec::new(), Vec::new());
     while evidence.len() < EVIDENCE && (&mut file).take(CHUNK).read_to_end(&mut chunk)? > 0 {
         if !chunk.is_ascii() {
@@ -27,7 +33,13 @@ pub fn detect(path: &Path, habits: &Habits) -> Result<Option<&'static Encoding>>
         }
         chunk.clear();
     }
-    settle_encoding(guess_encoding(&evidence), &evidence, habits)
+    Ok(evidence)
+}
+
+/// Whether text is UTF-8 whatever its file declares. Letters of two bytes prove nothing: 学校 in GBK is also `ѧУ`.
+pub fn is_surely_utf_8(evidence: &[u8]) -> bool {
+    let is_valid = str::from_utf8(evidence).err().is_none_or(|error| error.error_len().is_none());
+    is_valid && evidence.iter().any(|&byte| byte >= 0xe0)
 }
 
 /// From the lines that are not ASCII.

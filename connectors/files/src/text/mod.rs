@@ -9,7 +9,8 @@ use datumsync_connector::{ColumnType, Error, Result, Value};
 use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
 
-pub use detect::{ENCODING_CURE, guess_encoding, settle_encoding};
+pub(crate) use detect::evidence;
+pub use detect::{ENCODING_CURE, guess_encoding, is_surely_utf_8, settle_encoding};
 pub use last_cell::{LastCells, SEEMS_CUT};
 pub use read::{TextFile, TextReader};
 pub use write::{Field, Framing, RowText, TextWriter};

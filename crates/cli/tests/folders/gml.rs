@@ -174,17 +174,18 @@ fn the_geometries_of_other_programs_read_as_gdal_reads_them() {
 fn what_a_schema_omits_or_cannot_hold_is_kept() {
     let program = program();
     let declared = r#"<element ref="gml:pointProperty"/><element name="n" type="int"/><element name="id" type="decimal"/>
-        <element name="on" type="date"/><element name="seen" type="dateTime"/>"#;
+        <element name="code" type="decimal"/><element name="on" type="date"/><element name="seen" type="dateTime"/>"#;
     program.write("a.xsd", schema(declared));
     let at = point(r#"srsName="EPSG:4547""#, "1 2 3").replace("at>", "gml:pointProperty>");
     let values = "<n>5000000000</n><id>440106199001011234</id><on>2024-01-05+08:00</on>\
-        <seen>2024-01-05T01:02:03.123456Z</seen><more> x</more>";
+        <seen>2024-01-05T01:02:03.123456Z</seen><more> x</more><code>44010619900101123456</code>";
     program.write(
         "a.gml",
         collection("", &[&format!("{at}{values}")]).replace("</Coll", "<member><b><c/></b></member></Coll"),
     );
     program.shell(&format!("{ALONE} convert a.gml a.gpkg")).succeeds();
     let rows = program.run("convert a.gml - --table a --target-format json").json(0);
+    assert_eq!(rows[0]["code"], "44010619900101123456");
     let values = ["n", "id", "on", "seen", "more"].map(|name| rows[0][name].clone());
     assert_eq!(
         json!(values),
@@ -194,6 +195,16 @@ fn what_a_schema_omits_or_cannot_hold_is_kept() {
         &program,
         "same((rows('a.gpkg', 'a')[0][0], code('a.gpkg'), rows('a.gpkg', 'b')), ('POINT Z (1 2 3)', '4547', [(None, '')]))",
     );
+}
+
+#[test]
+fn xml_attributes_are_left_out_with_a_note() {
+    let program = program();
+    for (property, is_noted) in [(r#"<n code="K">x</n>"#, true), (r#"<n xsi:nil="true"/>"#, false)] {
+        program.write("a.gml", collection("", &[property]));
+        let report = program.run("convert a.gml a.gpkg --overwrite --json").json(0).to_string();
+        assert_eq!(report.contains("the XML attributes of a"), is_noted, "{report}");
+    }
 }
 
 #[test]
@@ -211,9 +222,14 @@ fn text_is_read_in_the_declared_encoding_and_else_in_the_one_that_is_named() {
     let program = program();
     let body = collection("", &["<地类> 住宅用地</地类>", "<地类/>"]);
     let expected = json!([{"地类": " 住宅用地"}, {"地类": ""}]);
-    for (declared, actual) in
-        [("GBK", "gbk"), ("GB18030", "gb18030"), ("UTF-16", "utf-16"), ("UTF-8", "gbk"), ("UTF-8", "utf-8")]
-    {
+    for (declared, actual) in [
+        ("GBK", "gbk"),
+        ("GBK", "utf-8"),
+        ("GB18030", "gb18030"),
+        ("UTF-16", "utf-16"),
+        ("UTF-8", "gbk"),
+        ("UTF-8", "utf-8"),
+    ] {
         program.write("text", format!(r#"<?xml version="1.0" encoding="{declared}"?>{body}"#));
         gdal(&program, &format!("open('a.gml', 'wb').write(raw('text').decode().encode('{actual}'))"));
         assert_eq!(read(&program), expected);
@@ -252,6 +268,7 @@ fn whatever_is_more_than_flat_goes_to_gdal_even_in_the_last_feature() {
 fn damage_is_named_with_its_place_and_no_other_file_is_read() {
     let program = program();
     let whole = collection("", &[&point("", "1 2"), &point("", "3 4"), "<n>x</n>"]);
+    let zone = |code: u16| point(&format!(r#"srsName="EPSG:{code}""#), "1 2");
     program.write("other.txt", "private");
     let entity = format!(
         r#"<?xml version="1.0" encoding="GBK"?><!DOCTYPE c [<!ENTITY e SYSTEM "other.txt">]>{}"#,
@@ -262,6 +279,7 @@ fn damage_is_named_with_its_place_and_no_other_file_is_read() {
         (whole.replace("4</gml:pos>", "4</gml:po>"), ["line 3", "not well-formed", "export it again"]),
         (whole.repeat(2), ["line 4", "another document", "export it again"]),
         (whole.replace("3 4", "3 4x"), ["correct the row", "row 2", "not a number"]),
+        (collection("", &[&zone(4547), &zone(4548)]), ["correct the row", "row 2", "another CRS"]),
         (entity, ["a.gml", "never read", "remove the DOCTYPE"]),
     ] {
         program.write("a.gml", text);
