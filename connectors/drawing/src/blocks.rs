@@ -26,11 +26,13 @@ pub struct Block {
     base: Vector,
     pub items: Vec<Item>,
     weight: Cell<Option<Weight>>,
+    /// The least depth at which it is known to be too deep. Each insert would otherwise weigh an endless block anew.
+    too_deep_from: Cell<u32>,
 }
 
 impl Block {
     pub fn new(base: Vector) -> Block {
-        Block { base, items: Vec::new(), weight: Cell::new(None) }
+        Block { base, items: Vec::new(), weight: Cell::new(None), too_deep_from: Cell::new(MAX_DEPTH + 1) }
     }
 }
 
@@ -84,8 +86,11 @@ impl Blocks {
         let Some(block) = self.by_name.get(name) else { return Ok(Weight::default()) };
         match block.weight.get() {
             Some(weight) => Ok(weight),
-            None if depth > MAX_DEPTH => Err(TOO_DEEP),
-            None => self.weigh(&block.items, depth).inspect(|weight| block.weight.set(Some(*weight))),
+            None if depth >= block.too_deep_from.get() => Err(TOO_DEEP),
+            None => self
+                .weigh(&block.items, depth)
+                .inspect(|weight| block.weight.set(Some(*weight)))
+                .inspect_err(|_| block.too_deep_from.set(depth)),
         }
     }
 

@@ -1,6 +1,6 @@
 //! The columns that extended data and the attributes of inserts bring.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use datumsync_connector::{Result, Value};
 use datumsync_dxf::record::Record;
@@ -22,6 +22,8 @@ const OVERFLOW: &str = "MoreData";
 pub struct Cells {
     /// In the order in which they were met.
     pub names: Vec<String>,
+    /// The columns that attributes have filled.
+    pub of_attributes: HashSet<usize>,
     /// For each name, the columns of its first value, its second and so on.
     series: HashMap<String, Vec<usize>>,
     overflow: Option<usize>,
@@ -45,7 +47,8 @@ impl Cells {
             self.application(data, decoder)?;
         }
         for attribute in attributes.split_before(0).filter(|part| part.name() == b"ATTRIB") {
-            self.push(&decoder.decode(attribute.text_of(2))?, &words(attribute, decoder)?);
+            let column = self.push(&decoder.decode(attribute.text_of(2))?, &words(attribute, decoder)?);
+            self.of_attributes.extend(column);
         }
         if !self.rest.is_empty() {
             let column = self.overflow.unwrap_or_else(|| self.add(OVERFLOW.to_owned()));
@@ -78,12 +81,12 @@ impl Cells {
                     let text = decoder.decode(data.raw(index))?;
                     match text.split_once('=').filter(|_| name == APPLICATION) {
                         Some(("Text", value)) => value.clone_into(&mut self.text),
-                        Some((name, value)) => self.push(name, value),
-                        None => self.push(&name, &text),
+                        Some((name, value)) => _ = self.push(name, value),
+                        None => _ = self.push(&name, &text),
                     }
                 }
-                1040..=1042 => self.push(&name, &data.field(index)?.value.to_string()),
-                1070 | 1071 => self.push(&name, &data.integer(index).to_string()),
+                1040..=1042 => _ = self.push(&name, &data.field(index)?.value.to_string()),
+                1070 | 1071 => _ = self.push(&name, &data.integer(index).to_string()),
                 1004 | 1010..=1013 => self.left_out += 1,
                 _ => {}
             }
@@ -91,7 +94,8 @@ impl Cells {
         Ok(())
     }
 
-    fn push(&mut self, name: &str, value: &str) {
+    /// Returns its column, if it has one of its own.
+    fn push(&mut self, name: &str, value: &str) -> Option<usize> {
         let known = self.series.get(name).map_or(&[][..], Vec::as_slice);
         let column = match known.iter().find(|column| self.filled[**column] != self.entity) {
             Some(column) => *column,
@@ -101,10 +105,14 @@ impl Cells {
                 self.series.entry(name.to_owned()).or_default().push(column);
                 column
             }
-            None => return self.rest.extend([name, "=", value, "\n"]),
+            None => {
+                self.rest.extend([name, "=", value, "\n"]);
+                return None;
+            }
         };
         self.filled[column] = self.entity;
         encode(column, value, &mut self.encoded);
+        Some(column)
     }
 
     fn add(&mut self, name: String) -> usize {

@@ -8,7 +8,9 @@ mod cells;
 mod entity;
 mod figure;
 mod outline;
+pub mod prj;
 mod read;
+mod secrecy;
 mod spline;
 mod table;
 mod text;
@@ -24,7 +26,7 @@ pub enum Fate {
     Copied,
     /// Paper space is then left out, since its coordinates are those of a sheet.
     Transformed,
-    /// So are the angles of texts. Beside the lines that they label, they would tell the rotation.
+    /// So are the angles of texts, which would tell the rotation. A row that states source coordinates is faulty.
     TransformedInSecret,
 }
 

@@ -9,7 +9,7 @@ use datumsync_dxf::chunk::Reader;
 use datumsync_dxf::geometry::{Vector, is_origin, norm};
 use datumsync_dxf::record::Record;
 use datumsync_dxf::sections::{Place, Sections, refuse_stray};
-use datumsync_files::{Options, table_name};
+use datumsync_files::Options;
 
 use crate::blocks::{Block, Blocks, Site};
 use crate::cells::Cells;
@@ -18,7 +18,7 @@ use crate::figure::{Frame, Item, Label, Shape};
 use crate::outline::Outline;
 use crate::table::{Entities, Row};
 use crate::text::Decoder;
-use crate::{Drawing, Fate};
+use crate::{Drawing, Fate, secrecy};
 
 /// A drawing may come to so many points, and so many more for each of its bytes.
 const ALLOWANCE: [u64; 2] = [20_000_000, 100];
@@ -44,7 +44,7 @@ pub fn read(path: &Path, options: &Options, drawing: &Drawing) -> Result<Entitie
     // It starts again at the first height, which mostly comes early, and if a block follows the entities.
     loop {
         let outline = Outline::new(drawing.keeps_arcs, has_z);
-        let entities = Entities::new(drawing.fate != Fate::TransformedInSecret);
+        let entities = Entities::new(drawing.fate == Fate::TransformedInSecret);
         let mut tabulator = Tabulator { entities, outline, allowance, ..Tabulator::default() };
         let (mut reader, mut sections) = (Reader::new(File::open(path)?), Sections::default());
         let (mut has_drawn, mut has_late_blocks) = (false, false);
@@ -81,7 +81,7 @@ pub fn read(path: &Path, options: &Options, drawing: &Drawing) -> Result<Entitie
             tally.remark(UNREAD, cells.left_out);
             tally.remark(UNTOLD, entities.withheld_angles);
             entities.notes = note.into_iter().chain(tally.notes()).collect();
-            return entities.settle(table_name(path), &cells).map(|()| entities);
+            return entities.settle(path, options, &cells).map(|()| entities);
         }
     }
 }
@@ -223,6 +223,9 @@ impl Tabulator {
                     Item::Fault(reason) => _ = fault.get_or_insert_with(|| reason.clone()),
                 });
             }
+        }
+        if entities.is_secret && fault.is_none() {
+            fault = secrecy::fault_of(part, outline.geometry().ok()).map(str::to_owned);
         }
         if let Some(fault) = fault {
             return entities.push(row, Err(&fault), cells).map(|()| points);

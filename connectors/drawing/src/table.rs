@@ -1,11 +1,17 @@
 //! A drawing's rows, set aside until its columns are known.
 
+use std::path::{Path, PathBuf};
+
 use datumsync_connector::wkb::GeometryType;
 use datumsync_connector::{Batch, Column, ColumnType, Error, GeometryColumn, Presence, Result, Sink, Table, Value};
-use datumsync_files::{Reader, Rows, Spool, header};
+use datumsync_dxf::geometry::{Bounds, is_origin};
+use datumsync_dxf::secrecy::Guard;
+use datumsync_files::{Options, Reader, Rows, Spool, header, table_name};
 
 use crate::cells::Cells;
 use crate::entity::Traits;
+use crate::prj;
+use crate::secrecy::{Search, bounds_of, guilty_columns};
 
 const TEXT: ColumnType = ColumnType::Text { max_chars: None };
 
@@ -51,15 +57,20 @@ pub struct Entities {
     pub notes: Vec<String>,
     /// What rows are counted in.
     pub unit: &'static str,
-    tells_angles: bool,
+    pub is_secret: bool,
+    /// Of all rows, if the parameters are secret.
+    bounds: Bounds,
+    /// For each column.
+    searches: Vec<Search>,
+    prj: Option<PathBuf>,
     pub withheld_angles: u64,
     spool: Spool,
     count: u64,
 }
 
 impl Entities {
-    pub fn new(tells_angles: bool) -> Entities {
-        Entities { tells_angles, ..Entities::default() }
+    pub fn new(is_secret: bool) -> Entities {
+        Entities { is_secret, ..Entities::default() }
     }
 
     /// Without a geometry, it is faulty.
@@ -75,7 +86,7 @@ impl Entities {
             text(&outer.handle),
             text(if cells.text.is_empty() || lettering.is_some() { words } else { &cells.text }),
             real(lettering.map(|[height, _]| height)),
-            real(lettering.map(|[_, angle]| angle).filter(|_| self.tells_angles)),
+            real(lettering.map(|[_, angle]| angle).filter(|_| !self.is_secret)),
             text(&own.entity),
             text(&outer.block),
             own.color.map_or(Value::Null, |color| Value::Int(color.into())),
@@ -83,7 +94,9 @@ impl Entities {
             real(own.thickness),
         ];
         self.count += 1;
-        self.withheld_angles += u64::from(lettering.is_some() && !self.tells_angles);
+        self.withheld_angles += u64::from(lettering.is_some() && self.is_secret);
+        let bounds = geometry.ok().filter(|_| self.is_secret).and_then(bounds_of);
+        bounds.into_iter().filter(|own| !is_origin(own.centre())).for_each(|own| self.bounds.include(own));
         self.spool.push(number, |out| {
             geometry.map_or_else(Value::text, |_| Value::Null).encode(out);
             values.iter().for_each(|value| value.encode(out));
@@ -91,13 +104,23 @@ impl Entities {
         })
     }
 
-    pub fn settle(&mut self, name: String, cells: &Cells) -> Result<()> {
+    pub fn settle(&mut self, path: &Path, options: &Options, cells: &Cells) -> Result<()> {
         let given: Vec<String> =
             COLUMNS.iter().map(|(name, _)| (*name).to_owned()).chain(cells.names.clone()).collect();
         let kinds = COLUMNS.into_iter().map(|(_, kind)| kind).chain(std::iter::repeat(TEXT));
         let columns = header::names(&given, given.len())?.into_iter().zip(kinds);
-        let columns = columns.map(|(name, kind)| Column::new(name, kind)).collect();
-        self.table = Table { name, columns, estimated_rows: Some(self.count), ..Table::default() };
+        let mut columns: Vec<Column> = columns.map(|(name, kind)| Column::new(name, kind)).collect();
+        // A Shapefile of the same name may be this drawing's transformed copy.
+        self.prj = prj::own(path);
+        columns[0].kind = ColumnType::Geometry(GeometryColumn { crs: prj::declared(self.prj.as_deref())?, ..GEOMETRY });
+        let search = |(index, column): (usize, &Column)| match index.checked_sub(COLUMNS.len()) {
+            _ if options.coordinates.iter().any(|name| name.eq_ignore_ascii_case(&column.name)) => Search::Nothing,
+            None if column.name != "Text" => Search::Nothing,
+            Some(cell) if !cells.of_attributes.contains(&cell) => Search::Data,
+            _ => Search::Label,
+        };
+        self.searches = columns.iter().enumerate().map(search).collect();
+        self.table = Table { name: table_name(path), columns, estimated_rows: Some(self.count), ..Table::default() };
         Ok(())
     }
 }
@@ -117,17 +140,29 @@ impl Reader for Entities {
 
     fn scan(&mut self, wanted: &Table, sink: Sink<Batch>) -> Result<()> {
         let (mut rows, count) = (Rows::new(&self.table, wanted, self.unit, sink)?, self.table.columns.len());
+        let guard = self.is_secret.then(|| Guard::around(self.bounds, 1.0));
+        let search = |column| if rows.wants(column) { self.searches[column] } else { Search::Nothing };
+        let searches: Vec<Search> = (0..count).map(search).collect();
         self.spool.each_row(|number, mut bytes| {
             let mut next = || Value::decode(&mut bytes);
-            if let Some(fault @ Value::Text(_)) = next() {
-                rows.fault(fault.to_string());
-            }
-            (0..COLUMNS.len()).for_each(|column| rows.push(column, next().unwrap_or(Value::Null)));
-            let mut cells = vec![Value::Null; count - COLUMNS.len()];
+            let (fault, mut cells) = (next(), vec![Value::Null; count]);
+            cells[..COLUMNS.len()].fill_with(|| next().unwrap_or(Value::Null));
             while let (Some(Value::Int(column)), Some(value)) = (next(), next()) {
-                cells[column as usize] = value;
+                cells[COLUMNS.len() + column as usize] = value;
             }
-            cells.into_iter().zip(COLUMNS.len()..).for_each(|(value, column)| rows.push(column, value));
+            let guilty = guard.as_ref().map(|guard| guilty_columns(guard, &cells, &searches)).unwrap_or_default();
+            if let Some(fault @ Value::Text(_)) = fault {
+                rows.fault(fault.to_string());
+            } else if !guilty.is_empty() {
+                let names: Vec<String> =
+                    guilty.iter().map(|at| format!("{:?}", self.table.columns[*at].name)).collect();
+                rows.fault(format!(
+                    "its source coordinates in column {} would give the secret parameters away; leave out the column \
+                     with `drop` (--drop), or such rows with `where` (--where)",
+                    names.join(" and ")
+                ));
+            }
+            cells.into_iter().enumerate().for_each(|(column, value)| rows.push(column, value));
             rows.end_row(number)
         })?;
         rows.finish()
@@ -135,5 +170,9 @@ impl Reader for Entities {
 
     fn notes(&mut self) -> Result<Vec<String>> {
         Ok(self.notes.clone())
+    }
+
+    fn linked_files(&self) -> Vec<PathBuf> {
+        self.prj.iter().cloned().collect()
     }
 }

@@ -10,7 +10,7 @@ use datumsync_dxf::chunk::Reader;
 use datumsync_dxf::record::Record;
 use datumsync_dxf::text::unescaped;
 use datumsync_files::Habits;
-use datumsync_files::text::{ENCODING_CURE, encoding_named, guess_encoding, settle_encoding};
+use datumsync_files::text::{ENCODING_CURE, encoding_named, guess_encoding, is_surely_utf_8, settle_encoding};
 use encoding_rs::{BIG5, EUC_KR, Encoding, GB18030, GBK, SHIFT_JIS, UTF_8, WINDOWS_1252};
 
 /// How much of the text that is not ASCII decides the encoding.
@@ -38,6 +38,7 @@ impl Decoder {
         // Many programs name the Western code page whatever they write, and it fits any bytes.
         let found = match page.filter(|page| *page != WINDOWS_1252) {
             _ if evidence.is_empty() || (is_unicode && is_utf_8) => return Ok((Decoder(UTF_8), None)),
+            Some(page) if !page.is_single_byte() && fits(page) && !is_surely_utf_8(&evidence) => page,
             _ if is_utf_8 && guess().is_ok() => UTF_8,
             Some(page) if fits(page) || !is_unicode => page,
             _ => match guess() {

@@ -15,6 +15,8 @@ pub struct Options {
     pub keeps_wkt_text: bool,
     /// The header's row in a sheet or a delimited file, counted from 1, or 0 if it has none. By default it is found.
     pub header_row: Option<u64>,
+    /// The columns that are named as coordinates, and so are transformed.
+    pub coordinates: Vec<String>,
     /// As the last sync found them.
     pub habits: Habits,
 }

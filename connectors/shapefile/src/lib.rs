@@ -18,6 +18,7 @@ use std::path::{Path, PathBuf};
 use datumsync_connector::{Error, Limitation, Result, Table};
 use datumsync_files::{Format, FormatInfo, Options, Output, Reader, Writer};
 
+pub use prj::{parse as parse_prj, read_text as read_prj};
 pub use read::needs_gdal;
 
 /// For the File Geodatabase, whose geometries are packed shapes.

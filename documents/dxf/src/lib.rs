@@ -16,7 +16,7 @@ mod mark;
 mod mover;
 pub mod record;
 mod rewrite;
-mod secrecy;
+pub mod secrecy;
 pub mod sections;
 mod survey;
 mod syntax;
@@ -29,6 +29,7 @@ use datumsync_error::{Error, Result};
 use datumsync_geodesy::PointFault;
 
 use chunk::Reader;
+pub use mark::is_grid_ordinate;
 use rewrite::Rewriter;
 use survey::Survey;
 

@@ -9,11 +9,10 @@ use crate::Settings;
 use crate::edits::Edits;
 use crate::geometry::{Bounds, Local, Vector, is_origin, length, times, turned};
 use crate::mark::{Figure, Hold, Mark, Marks, Space, Unit};
+use crate::secrecy::AT_ORIGIN;
 
 /// In metres. Over less, rounding would show in a scale; over more, a probe may leave the transformation's area.
 const STEPS: Range<f64> = 16.0..4096.0;
-
-const AT_ORIGIN: &str = "a point lies at (0, 0), whose image would give the secret shift away";
 
 pub struct Mover<'a> {
     settings: &'a Settings<'a>,

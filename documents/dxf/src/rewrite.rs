@@ -34,15 +34,15 @@ pub struct Rewriter<'a> {
 
 impl<'a> Rewriter<'a> {
     pub fn new(settings: &'a Settings, survey: &'a Survey) -> Rewriter<'a> {
-        let (metre, surroundings) = (settings.metre(), survey.surroundings(settings.metre()));
+        let guard = Guard::around(survey.bounds, settings.metre());
         Rewriter {
             settings,
             survey,
-            guard: Guard { surroundings, metre },
             sections: Sections::default(),
             moves_block: false,
             marks: Marks::default(),
-            mover: Mover::new(settings, surroundings),
+            mover: Mover::new(settings, guard.surroundings),
+            guard,
             edits: Edits::default(),
             left_out: HashSet::new(),
             outcome: Outcome::default(),

@@ -17,6 +17,7 @@ const TELLING: f64 = 1000.0;
 const LABEL_REACH: f64 = 100.0;
 
 pub const LABEL: &str = "its text states source coordinates, which would give the secret parameters away";
+pub const AT_ORIGIN: &str = "a point lies at (0, 0), whose image would give the secret shift away";
 pub const STRAY: &str =
     "it lies at source coordinates outside model space, which would give the secret parameters away";
 
@@ -24,19 +25,24 @@ pub const STRAY: &str =
 struct Number {
     value: f64,
     decimals: usize,
-    /// Of its group.
+    /// Of its group or text.
     index: usize,
     span: [usize; 2],
     names_an_axis: bool,
 }
 
 pub struct Guard {
-    /// Of model space, in source coordinates.
+    /// Model space with a margin, in source coordinates.
     pub surroundings: Bounds,
     pub metre: f64,
 }
 
 impl Guard {
+    /// Of a model space with these bounds.
+    pub fn around(bounds: Bounds, metre: f64) -> Guard {
+        Guard { surroundings: bounds.widened((bounds.radius() / 5.0).max(100.0 * metre)), metre }
+    }
+
     fn is_a_place(&self, x: f64, y: f64) -> bool {
         let is_telling =
             x.abs().max(y.abs()) >= TELLING * self.metre && x.abs().min(y.abs()) >= TELLING / 10.0 * self.metre;
@@ -63,21 +69,25 @@ impl Guard {
         Ok(())
     }
 
-    /// Whether what an entity says is a point of the drawing, or one ordinate of a point.
     pub fn is_label(&self, entity: Record, own: Option<Vector>) -> bool {
+        let texts = entity.groups().filter(|(_, code)| matches!(code, 1 | 3 | 302 | 304));
+        self.states_a_place(&texts.map(|(index, _)| entity.text(index)).collect::<Vec<_>>(), own)
+    }
+
+    /// Whether what an entity at `own` says is a point of the drawing, or one ordinate of a point.
+    pub fn states_a_place(&self, texts: &[&[u8]], own: Option<Vector>) -> bool {
         let (mut written, mut shown) = (Vec::new(), Vec::new());
-        let texts = || entity.groups().filter(|(_, code)| matches!(code, 1 | 3 | 302 | 304)).map(|(index, _)| index);
-        for index in texts() {
-            numbers_in(entity.text(index), index, &mut written);
-            if entity.text(index).contains(&b'\\') {
-                numbers_in(&as_shown(entity.text(index)), index, &mut shown);
+        for (index, text) in texts.iter().enumerate() {
+            numbers_in(text, index, &mut written);
+            if text.contains(&b'\\') {
+                numbers_in(&as_shown(text), index, &mut shown);
             }
         }
         let nearby = own.map_or(Bounds::default(), |own| Bounds::around(own, LABEL_REACH * self.metre));
         let is_ordinate = |number: &Number| {
             // Areas and lengths are seldom given to three decimals.
             let bounds = if number.names_an_axis || number.decimals > 2 { self.surroundings } else { nearby };
-            let is_a_measure = || speaks_of_a_measure(&as_shown(entity.text(number.index)));
+            let is_a_measure = || speaks_of_a_measure(&as_shown(texts[number.index]));
             self.is_an_ordinate(number, bounds) && (number.names_an_axis || (number.decimals > 0 && !is_a_measure()))
         };
         let is_point = |pair: [&Number; 2]| {
@@ -103,12 +113,7 @@ impl Guard {
                 numbers.push(Number { value, decimals, index, span: [0, 1], names_an_axis: false });
             }
         }
-        let spot = own.map_or(Bounds::default(), |own| Bounds::around(own, self.metre));
-        let alone = numbers.iter().filter(|number| number.decimals > 0 && self.is_an_ordinate(number, spot));
-        let paired = neighbours(&numbers).filter(|pair| self.is_a_pair(pair.map(|it| it.value))).flatten();
-        let mut guilty: Vec<usize> = alone.chain(paired).map(|number| number.index).collect();
-        guilty.sort_unstable();
-        guilty.dedup();
+        let guilty = self.guilty(&numbers, own);
         for &index in &guilty {
             match record.code(index).filter(|&code| is_real(code)).map(|_| record.field(index)) {
                 Some(Ok(field)) => edits.set(field, 0.0),
@@ -116,6 +121,23 @@ impl Guard {
             }
         }
         guilty.len() as u64
+    }
+
+    /// The indexes of those values that hold source coordinates, where they are not drawn.
+    pub fn repeating(&self, values: &[&[u8]], own: Option<Vector>) -> Vec<usize> {
+        let mut numbers = Vec::new();
+        values.iter().enumerate().for_each(|(index, value)| numbers_in(value, index, &mut numbers));
+        self.guilty(&numbers, own)
+    }
+
+    fn guilty(&self, numbers: &[Number], own: Option<Vector>) -> Vec<usize> {
+        let spot = own.map_or(Bounds::default(), |own| Bounds::around(own, self.metre));
+        let alone = numbers.iter().filter(|number| number.decimals > 0 && self.is_an_ordinate(number, spot));
+        let paired = neighbours(numbers).filter(|pair| self.is_a_pair(pair.map(|it| it.value))).flatten();
+        let mut guilty: Vec<usize> = alone.chain(paired).map(|number| number.index).collect();
+        guilty.sort_unstable();
+        guilty.dedup();
+        guilty
     }
 }
 

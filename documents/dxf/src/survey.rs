@@ -123,9 +123,4 @@ impl Survey {
             block.draws_model_dimension.unwrap_or(name.starts_with(b"*D") && self.bounds.overlaps(block.bounds))
         })
     }
-
-    /// Model space with a margin.
-    pub fn surroundings(&self, metre: f64) -> Bounds {
-        self.bounds.widened((self.bounds.radius() / 5.0).max(100.0 * metre))
-    }
 }

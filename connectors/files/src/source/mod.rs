@@ -38,7 +38,6 @@ pub struct FileSource {
     origin: Origin,
     format: &'static dyn Format,
     options: Options,
-    coordinates: Vec<String>,
     /// The files as the last `begin` found them.
     stamp: Stamp,
     /// The files that they refer to.
@@ -58,14 +57,14 @@ impl FileSource {
             path.metadata().at(path.display())?;
             Origin::File(path.to_owned())
         };
-        let (coordinates, stamp, linked, snapshot, habits) = Default::default();
-        Ok(FileSource { origin, format, options, coordinates, stamp, linked, snapshot, habits })
+        let (stamp, linked, snapshot, habits) = Default::default();
+        Ok(FileSource { origin, format, options, stamp, linked, snapshot, habits })
     }
 
     /// Names the columns that are transformed. If one file of a pattern has such a column, all must.
     #[must_use]
     pub fn with_coordinates(self, coordinates: Vec<String>) -> FileSource {
-        FileSource { coordinates, ..self }
+        FileSource { options: Options { coordinates, ..self.options }, ..self }
     }
 
     /// Refuses a target that a pattern would read back on the next run, and so transform twice. For a folder,
@@ -127,7 +126,7 @@ impl FileSource {
     }
 
     fn open_all(&self, datasets: &[PathBuf]) -> Result<Union> {
-        let mut union = Union::new(self.coordinates.clone());
+        let mut union = Union::new(self.options.coordinates.clone());
         let name = match &self.origin {
             Origin::Pattern(pattern) if datasets.is_empty() => {
                 return Err(Error::data("no file matches it").with_cure("check the path").at(pattern.path().display()));

@@ -139,7 +139,8 @@ fn a_label_beside_its_point_does_not_reach_a_table() {
     for label in ["28234.57 40123.46", "X=28 234,57"] {
         convert(label).fails(1, &["source coordinates stand in column \"Text\""]);
     }
-    convert("40150.25").succeeds();
+    convert("40150.25").fails(1, &["line 15", "source coordinates in column \"Text\""]);
+    convert("Area 40150.25").succeeds();
 }
 
 #[test]

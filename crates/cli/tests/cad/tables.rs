@@ -182,6 +182,50 @@ fn secret_parameters_are_told_by_no_angle_and_no_extended_data() {
 }
 
 #[test]
+fn one_row_that_would_tell_secret_parameters_is_faulty_among_many_others() {
+    let program = program();
+    let spot =
+        |at: u32| format!("0 TEXT 10 {} 20 {} 1 12.35 1001 A 1000 202101", 426_800 + 90 * at, 2_558_300 + 90 * at);
+    let spots = (0..10).map(spot).collect::<Vec<_>>().join(" ");
+    let blocks = "0 BLOCK 2 B 0 CIRCLE 10 0 20 0 40 1 0 ENDBLK 0 BLOCK 2 WORLD 0 POINT 10 426900 20 2558400 0 ENDBLK";
+    let convert = |entity: &str, options: &str| {
+        program.write("a.dxf", with_blocks(blocks, &format!("{spots} {entity}")));
+        let secret = "--parameters-command 'cat similarity.json'";
+        program.shell(&format!("$DATUMSYNC convert a.dxf a.csv --overwrite {secret} {options}"))
+    };
+    let far = "10 427600 20 2559100";
+    let attributes = format!(
+        "0 INSERT 2 B {far} 0 ATTRIB {far} 70 1 2 N 1 2558341.625 0 ATTRIB {far} 70 1 2 E 1 426812.375 0 SEQEND"
+    );
+    for (entity, words, cure) in [
+        ("0 TEXT 10 426815 20 2558340 1 2558341.62", "column \"Text\"", "--drop Text"),
+        (&format!("0 MTEXT 8 Z {far} 1 X=2558341.6"), "column \"Text\"", "--where \"Layer IS NULL\""),
+        (&format!("0 POINT {far} 1001 A 1000 426812,2558341"), "column \"A\"", "--drop A"),
+        (&attributes, "column \"N\" and \"E\"", "--east E --north N"),
+        ("0 DIMENSION 8 Z 2 WORLD 10 0 20 0 70 6", "states source coordinates", "--where \"Layer IS NULL\""),
+        ("0 CIRCLE 8 Z 10 0 20 0 40 2", "(0, 0)", "--where \"Layer IS NULL\""),
+        ("0 INSERT 8 Z 2 B 10 0 20 0", "(0, 0)", "--where \"Layer IS NULL\""),
+    ] {
+        convert(entity, "").fails(1, &["line", words, "give the secret"]);
+        convert(entity, cure).succeeds();
+        let written = program.read("a.csv");
+        assert!(written.lines().count() > 10 && !written.contains("2558341"), "{written}");
+    }
+    convert("0 INSERT 2 WORLD 10 0 20 0", "").succeeds();
+}
+
+#[test]
+fn a_prj_file_declares_the_crs_unless_it_is_a_shapefiles() {
+    let program = program();
+    program.write("a.dxf", bare("0 POINT 10 500100 20 2558000"));
+    program.run("convert a.dxf a.shp --from EPSG:4547 --to EPSG:4547").succeeds();
+    program.run("convert a.dxf a.gpkg --to EPSG:4490").fails(2, &["source CRS"]);
+    std::fs::remove_file(program.path("a.shp")).unwrap();
+    let moved = rows(&program, "a.dxf --to EPSG:4490");
+    assert!(moved[0]["geom"].to_string().contains("POINT (114"), "{moved}");
+}
+
+#[test]
 fn blocks_may_come_last_and_one_height_gives_all_rows_a_z() {
     let program = program();
     let groups = "0 SECTION 2 ENTITIES 0 POINT 10 1 20 1 0 INSERT 2 B 10 5 20 5 0 ENDSEC \
@@ -222,7 +266,7 @@ fn text_is_read_in_the_encoding_that_its_bytes_bear_out() {
         r"for name, version, page, codec, text in [
     ('gbk', 'AC1015', 'ANSI_936', 'gbk', '界址点測繪診'), ('belied', 'AC1027', 'ANSI_1252', 'gbk', '界址点宗地'),
     ('utf8', 'AC1015', 'ANSI_936', 'utf8', '界址点宗地'), ('big5', 'AC1015', 'ANSI_950', 'big5', '許功蓋'),
-    ('western', 'AC1015', 'ANSI_1252', 'cp1252', 'Straße')]:
+    ('school', 'AC1015', 'ANSI_936', 'gbk', '学校'), ('western', 'AC1015', 'ANSI_1252', 'cp1252', 'Straße')]:
     head = f'0 SECTION 2 HEADER 9 $ACADVER 1 {version} 9 $DWGCODEPAGE 3 {page} 0 ENDSEC 0 SECTION 2 ENTITIES 0 MTEXT 10 1 20 1 3 '
     own = (r'{\fSimSun|b0;' + text + r'}\P\M+5BDE7\S1#2;\\').encode(codec)
     Path(name + '.dxf').write_bytes((head.encode() + own[:14] + b' 1 ' + own[14:] + b' 0 ENDSEC 0 EOF ').replace(b' ', b'\n'))",
@@ -232,6 +276,7 @@ fn text_is_read_in_the_encoding_that_its_bytes_bear_out() {
         ("belied", "界址点宗地"),
         ("utf8", "界址点宗地"),
         ("big5", "許功蓋"),
+        ("school", "学校"),
         ("western", "Straße"),
     ] {
         assert_eq!(rows(&program, &format!("{name}.dxf"))[0]["Text"], format!("{text}\n界1/2\\"), "{name}");

@@ -4,7 +4,8 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use datumsync_connector::{At, Crs, Error, Result};
+use datumsync_connector::{At, Error, Result};
+use datumsync_drawing::prj;
 use datumsync_dxf::{Outcome, Settings};
 use datumsync_engine::{Event, OnError, Reprojection};
 use datumsync_files::FormatInfo;
@@ -12,7 +13,6 @@ use datumsync_geodesy as geodesy;
 
 use super::{Family, Location, Task};
 use crate::Pipeline;
-use crate::pipeline::read_text;
 
 const DXF: FormatInfo = FormatInfo {
     name: "dxf",
@@ -32,37 +32,19 @@ pub fn is_dwg(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("dwg"))
 }
 
-fn beside(drawing: &Path, extensions: [&str; 2]) -> Option<PathBuf> {
-    extensions.map(|it| drawing.with_extension(it)).into_iter().find(|it| it.is_file())
-}
-
-/// GIS programs keep a drawing's CRS beside it.
-fn any_prj(drawing: &Path) -> Option<PathBuf> {
-    beside(drawing, ["prj", "PRJ"])
-}
-
-/// That of a Shapefile of the same name is read, but left to the Shapefile to write.
-fn prj_of(drawing: &Path) -> Option<PathBuf> {
-    any_prj(drawing).filter(|_| beside(drawing, ["shp", "SHP"]).is_none())
-}
-
 impl Family for Drawings {
     fn formats(&self) -> &'static [FormatInfo] {
         &[DXF]
     }
 
     fn parts(&self, path: &Path) -> Option<Vec<PathBuf>> {
-        Some(prj_of(path).into_iter().chain([path.to_owned()]).collect())
+        Some(prj::own(path).into_iter().chain([path.to_owned()]).collect())
     }
 
     fn locate(&self, path: &Path) -> Result<Location> {
-        let wkt = any_prj(path).map(|prj| read_text(&prj)).transpose()?.filter(|wkt| wkt.contains('['));
-        let declare = |wkt: String| {
-            let name = wkt.split('"').nth(1).unwrap_or("unnamed").to_owned();
-            Crs { name, wkt1: Some(wkt), ..Crs::default() }
-        };
+        let crs = prj::declared(prj::any(path).as_deref())?;
         let extent = datumsync_dxf::locate(File::open(path)?)?.map(|[east, north]| [east, north, east, north]);
-        Ok(Location { crs: wkt.map(declare), extent })
+        Ok(Location { crs, extent })
     }
 
     fn settings(&self, _pipeline: &Pipeline) -> String {
@@ -75,7 +57,7 @@ impl Family for Drawings {
             Some(path) => Box::new(File::create(path)?),
             None => Box::new(io::sink()),
         };
-        let prj = prj_of(task.source).zip(task.output.map(|output| output.with_extension("prj")));
+        let prj = prj::own(task.source).zip(task.output.map(|output| output.with_extension("prj")));
         let Some(reprojection) = task.reprojection else {
             io::copy(&mut input, &mut output)?;
             datumsync_dxf::check(File::open(task.source)?)?;
