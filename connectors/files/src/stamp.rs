@@ -1,11 +1,13 @@
 //! Notices when files change.
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use datumsync_platform::FileState;
+use twox_hash::XxHash3_128;
 
 /// The state of some files at one moment.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -53,4 +55,15 @@ pub(crate) fn files_in(parts: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf>
 
 pub(crate) fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+pub(crate) fn hash_of(path: &Path) -> io::Result<String> {
+    let mut file = BufReader::with_capacity(256 << 10, File::open(path)?);
+    let mut hasher = XxHash3_128::new();
+    while let bytes @ [_, ..] = file.fill_buf()? {
+        hasher.write(bytes);
+        let length = bytes.len();
+        file.consume(length);
+    }
+    Ok(format!("{:032x}", hasher.finish_128()))
 }

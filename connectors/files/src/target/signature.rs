@@ -1,16 +1,14 @@
 //! Tells whether a dataset is still the one that was written.
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use datumsync_connector::{At, Result};
 use serde::{Deserialize, Serialize};
-use twox_hash::XxHash3_128;
 
 use super::moves::within;
-use crate::stamp::files_in;
+use crate::stamp::{files_in, hash_of};
 
 #[derive(Serialize, Deserialize)]
 pub struct Signature(Vec<Part>);
@@ -29,7 +27,7 @@ impl Signature {
         let part = |path: &Path| {
             let metadata = path.metadata()?;
             let (length, modified) = (metadata.len(), metadata.modified().ok());
-            io::Result::Ok(Part { name: within(folder, path), length, modified, hash: hash(path)? })
+            io::Result::Ok(Part { name: within(folder, path), length, modified, hash: hash_of(path)? })
         };
         files_in([folder.to_owned()]).iter().map(|path| part(path).at(path.display())).collect::<Result<_>>().map(Self)
     }
@@ -40,19 +38,8 @@ impl Signature {
             let path = root.join(&part.name);
             path.metadata().is_ok_and(|metadata| {
                 let looks_same = !thorough && part.modified.is_some() && metadata.modified().ok() == part.modified;
-                metadata.len() == part.length && (looks_same || hash(&path).is_ok_and(|hash| hash == part.hash))
+                metadata.len() == part.length && (looks_same || hash_of(&path).is_ok_and(|hash| hash == part.hash))
             })
         })
     }
-}
-
-fn hash(path: &Path) -> io::Result<String> {
-    let mut file = BufReader::with_capacity(256 << 10, File::open(path)?);
-    let mut hasher = XxHash3_128::new();
-    while let bytes @ [_, ..] = file.fill_buf()? {
-        hasher.write(bytes);
-        let length = bytes.len();
-        file.consume(length);
-    }
-    Ok(format!("{:032x}", hasher.finish_128()))
 }

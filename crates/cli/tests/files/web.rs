@@ -201,6 +201,41 @@ assert json.loads(ran.stdout)[0]["n"] == "臺北"
     py(&program, &format!("PROGRAM = {:?}{script}", env!("CARGO_BIN_EXE_datumsync")));
 }
 
+#[test]
+fn a_shapefile_that_is_replaced_during_its_download_is_not_mixed() {
+    let program = program();
+    program.write("old.csv", "id,wkt\n1,POINT (1 1)\n");
+    program.write("new.csv", "id,wkt\n2,POINT (2 2)\n");
+    program.shell("for each in old new; do $DATUMSYNC convert $each.csv $each.shp; done").succeeds();
+    let script = r#"
+import http.server, os, subprocess, threading
+class Files(http.server.SimpleHTTPRequestHandler):
+    def do_GET(self):
+        self.edition = editions.pop(0) if editions else "new"
+        if is_tagged and self.headers["If-None-Match"] == f'"{self.edition}"':
+            return self.send_response(304), self.end_headers()
+        asked.append(self.path)
+        self.path = self.path.replace("wells", self.edition)
+        super().do_GET()
+    def end_headers(self):
+        if is_tagged: self.send_header("ETag", f'"{self.edition}"')
+        super().end_headers()
+server = http.server.HTTPServer(("127.0.0.1", 0), Files)
+threading.Thread(target=server.serve_forever, daemon=True).start()
+def convert():
+    command = [PROGRAM, "convert", f"http://127.0.0.1:{server.server_port}/wells.shp", "-", "--target-format", "csv"]
+    return subprocess.run(command, env=os.environ | {"NO_PROXY": "127.0.0.1"}, capture_output=True, text=True)
+for is_tagged in False, True:
+    editions, asked = ["old", "old"], []
+    mixed = convert()
+    assert mixed.returncode == 1 and "changed while" in mixed.stderr, mixed
+    asked = []
+    assert "POINT (2 2)" in convert().stdout
+    assert asked.count("/wells.dbf") == (1 if is_tagged else 2), asked
+"#;
+    py(&program, &format!("PROGRAM = {:?}{script}", env!("CARGO_BIN_EXE_datumsync")));
+}
+
 /// Records 0 to 4, two on a page.
 fn two_from(start: usize) -> Vec<serde_json::Value> {
     (start..5).take(2).map(|id| json!({"id": id})).collect()

@@ -1,8 +1,8 @@
 //! GET requests whose bodies go to a file.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
@@ -14,6 +14,7 @@ use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, Body};
 
 use super::url::Url;
+use crate::stamp::hash_of;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 const MAX_DURATION: Duration = Duration::from_secs(6 * 3600);
@@ -38,6 +39,14 @@ pub struct Answer {
     pub total: Option<u64>,
     /// From a header such as `X-Total-Pages`.
     pub page_count: Option<u64>,
+    /// From the `ETag` header.
+    pub tag: Option<String>,
+}
+
+/// A file as it was downloaded.
+pub struct Edition {
+    pub path: PathBuf,
+    pub tag: Option<String>,
 }
 
 pub struct Client {
@@ -74,13 +83,16 @@ impl Client {
 
     /// Follows redirections, and waits where the server limits the rate of requests. The login goes only to the
     /// server that it is for.
-    fn ask(&self, mut url: Url) -> Result<(Url, Response<Body>)> {
+    fn ask(&self, mut url: Url, unless_tagged: Option<&str>) -> Result<(Url, Response<Body>)> {
         let (mut redirects, mut retries) = (0, 0);
         loop {
             let mut request = self.agent.get(format!("{}{}", url.origin, utf8_percent_encode(&url.target, UNSAFE)));
             let is_trusted = |origin: &String| [origin, &origin.replacen("http:", "https:", 1)].contains(&&url.origin);
             if let Some((_, value)) = self.authorization.as_ref().filter(|(origin, _)| is_trusted(origin)) {
                 request = request.header("Authorization", value);
+            }
+            if let Some(tag) = unless_tagged {
+                request = request.header("If-None-Match", tag);
             }
             let response = request.call().map_err(explain)?;
             let header = |name: &str| str::from_utf8(response.headers().get(name)?.as_bytes()).ok();
@@ -102,7 +114,26 @@ impl Client {
 
     /// Saves the body at `path`. Inside the answer is an error if the server says that there is nothing at `url`.
     pub fn get(&self, url: &Url, path: &Path) -> Result<Result<Answer>> {
-        let (url, response) = self.ask(url.clone())?;
+        let (url, response) = self.ask(url.clone(), None)?;
+        Client::receive(url, response, path)
+    }
+
+    /// Whether `url` gives what it gave before, which may be nothing. Where no tag tells, it comes again, to `spare`.
+    pub fn still_has(&self, url: &Url, before: Option<&Edition>, spare: &Path) -> Result<bool> {
+        let tag = before.and_then(|edition| edition.tag.as_deref());
+        let (url, response) = self.ask(url.clone(), tag)?;
+        if tag.is_some() && response.status() == 304 {
+            return Ok(true);
+        }
+        if Client::receive(url, response, spare)?.is_err() {
+            return Ok(before.is_none());
+        }
+        let is_same = before.map(|edition| hash_of(&edition.path)).transpose()? == Some(hash_of(spare)?);
+        fs::remove_file(spare)?;
+        Ok(is_same)
+    }
+
+    fn receive(url: Url, response: Response<Body>, path: &Path) -> Result<Result<Answer>> {
         let status = response.status();
         let refusal = format!("the server answered {status}");
         match status.as_u16() {
@@ -127,6 +158,7 @@ impl Client {
             next: headers("link").find_map(|header| next_link(&header)),
             total: number(&["x-total-count", "x-total", "x-wp-total", "x-pagination-total-count"]),
             page_count: number(&["x-total-pages", "x-wp-totalpages", "x-pagination-page-count"]),
+            tag: response.headers().get("etag").and_then(|tag| Some(tag.to_str().ok()?.to_owned())),
         };
         if answer.content_type.starts_with("text/html") {
             return Err(Error::data("the server sent a web page").with_cure("use the address of the data itself"));

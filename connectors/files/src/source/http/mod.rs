@@ -1,6 +1,7 @@
 //! A file or a paged JSON API on the web. Each snapshot is a download into a temporary folder.
 
 mod client;
+mod companions;
 mod envelope;
 mod fullness;
 mod pages;
@@ -23,10 +24,6 @@ use url::Url;
 
 /// How often `--watch` asks again.
 const POLL: Duration = Duration::from_secs(10);
-
-/// The files that are fetched with one of this extension, if the server has them.
-const COMPANIONS: [(&str, &[&str]); 4] =
-    [("shp", &["shx", "dbf", "prj", "cpg"]), ("gml", &["xsd"]), ("tab", &["dat", "map", "id"]), ("mif", &["mid"])];
 
 /// Reads downloads, in formats that this crate need not know.
 pub trait Opener: Send {
@@ -104,6 +101,7 @@ impl HttpSource {
         let path = folder.path().join(format!("{}.{extension}", crate::target::safe_name(&name)));
         let mut options = recall(&self.options, &self.habits);
         options.encoding = options.encoding.or_else(|| declared_encoding(&answer));
+        let tag = answer.tag.clone();
         match format_named(&extension).map(|format| format.info().name) {
             Some(format @ ("json" | "jsonl" | "geojson")) => {
                 pager.gather(&self.client, answer, &first, &path, format == "jsonl", &options)?;
@@ -118,11 +116,7 @@ impl HttpSource {
             }
             _ => fs::rename(&first, &path)?,
         }
-        let is_named_so = |own: &str| self.url.file_name().to_ascii_lowercase().ends_with(&format!(".{own}"));
-        for companion in COMPANIONS.iter().filter(|(own, _)| is_named_so(own)).flat_map(|(_, all)| *all) {
-            let url = self.url.with_extension(companion);
-            let _may_be_absent = self.client.get(&url, &path.with_extension(companion)).at(&url)?;
-        }
+        companions::fetch(&self.client, &self.url, &path, tag)?;
         let mut reader = self.opener.open(&path, &options)?;
         let is_named_after_file = reader.tables()? == [table_name(&path)];
         let mut union = Union::default();

@@ -80,7 +80,7 @@ impl Pager {
         options: &Options,
     ) -> Result<()> {
         let mut out = BufWriter::new(File::create(whole)?);
-        let mut seen = HashSet::new();
+        let (mut seen, mut is_sure_of_end) = (HashSet::new(), false);
         out.write_all(if is_lines { b"" } else { b"{\"data\":[\n" })?;
         loop {
             let place = format!("page {}", self.pages + 1);
@@ -98,6 +98,7 @@ impl Pager {
             }
             let Some(next) = self.next(&answer, &envelope, hash.is_some())? else {
                 self.refuse_part(&answer, &envelope, hash.is_some()).at(&place)?;
+                is_sure_of_end = self.says_it_is_last(&envelope);
                 if self.pages == 1 && !self.is_templated() {
                     self.refuse_full_page(client, &answer, &envelope, page, is_lines, options).at(place)?;
                 }
@@ -127,7 +128,7 @@ impl Pager {
             }
         }
         // A search engine's pages run dry at its cap, as they would at the end.
-        if self.pages > 1 && self.total.is_none() && fullness::is_notorious_cap(self.records) {
+        if self.pages > 1 && self.total.is_none() && !is_sure_of_end && fullness::is_notorious_cap(self.records) {
             self.unconfirmed = Some(self.records);
         }
         if !is_lines {
@@ -140,6 +141,12 @@ impl Pager {
             fs::rename(page, whole)?;
         }
         Ok(())
+    }
+
+    fn says_it_is_last(&self, envelope: &Envelope) -> bool {
+        envelope.has_more() == Some(false)
+            || self.page_count == Some(self.pages)
+            || (envelope.has_place_for_cursor() && envelope.cursor().is_none())
     }
 
     /// An API that numbers its pages from 1 refuses page 0, or takes it for the first.
@@ -170,8 +177,7 @@ impl Pager {
         options: &Options,
     ) -> Result<()> {
         let (url, records) = (&self.template, self.records);
-        let is_last = envelope.has_more() == Some(false) || self.page_count == Some(1);
-        if records == 0 || is_last || (envelope.has_place_for_cursor() && envelope.cursor().is_none()) {
+        if records == 0 || self.says_it_is_last(envelope) {
             return Ok(());
         }
         let is_counted = answer.total.is_some() || (envelope.has_sure_total() && self.total == Some(records));
