@@ -1,6 +1,6 @@
 //! Collects a reader's rows into batches of the wanted columns.
 
-use datumsync_connector::{Batch, BatchBuilder, Error, Places, Result, Sink, Table, Value};
+use datumsync_connector::{Batch, BatchBuilder, Error, Fault, Places, Result, Sink, Table, Value};
 
 /// Push every column of the file by its index there, then end the row.
 pub struct Rows<'a> {
@@ -9,6 +9,7 @@ pub struct Rows<'a> {
     slots: Vec<Option<usize>>,
     unit: &'static str,
     numbers: Vec<u64>,
+    flaws: Vec<Fault>,
     sink: Sink<'a, Batch>,
 }
 
@@ -19,7 +20,7 @@ impl<'a> Rows<'a> {
         for (slot, index) in column_indexes(file, wanted)?.into_iter().enumerate() {
             slots[index] = Some(slot);
         }
-        Ok(Rows { builder: BatchBuilder::new(wanted), slots, unit, numbers: Vec::new(), sink })
+        Ok(Rows { builder: BatchBuilder::new(wanted), slots, unit, numbers: Vec::new(), flaws: Vec::new(), sink })
     }
 
     #[inline]
@@ -39,6 +40,11 @@ impl<'a> Rows<'a> {
         self.builder.fault(reason);
     }
 
+    /// Marks the row as faulty, though `warn` may write it.
+    pub fn flaw(&mut self, reason: &str, cure: &'static str) {
+        self.flaws.push(Fault { cure: Some(cure), ..Fault::new(self.numbers.len(), reason) });
+    }
+
     #[inline]
     pub fn end_row(&mut self, number: u64) -> Result<()> {
         self.numbers.push(number);
@@ -52,6 +58,7 @@ impl<'a> Rows<'a> {
     fn send(&mut self, mut batch: Batch) -> Result<()> {
         let numbers = std::mem::replace(&mut self.numbers, Vec::with_capacity(batch.rows));
         batch.places = Some(Places { file: None, unit: self.unit, numbers });
+        batch.flaws.append(&mut self.flaws);
         (self.sink)(batch)
     }
 }

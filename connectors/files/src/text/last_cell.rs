@@ -31,6 +31,8 @@ struct Numbers {
     most_decimals: usize,
     /// Whether a fraction ends in 0, as only a fixed number of decimals gives.
     keeps_zeros: bool,
+    /// A bit for each digit that a value starts with.
+    first_digits: u16,
 }
 
 /// The digits before and after the mark.
@@ -38,6 +40,10 @@ fn digits(text: &str) -> Option<(&str, &str)> {
     let unsigned = text.strip_prefix('-').unwrap_or(text);
     let (whole, fraction) = unsigned.split_once(['.', ',']).unwrap_or((unsigned, ""));
     whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit()).then_some((whole, fraction))
+}
+
+fn first_digit(whole: &str) -> u16 {
+    whole.bytes().next().map_or(0, |digit| 1 << (digit - b'0'))
 }
 
 /// The text with all digits alike.
@@ -57,6 +63,7 @@ impl LastCells {
             least_decimals: fraction.len(),
             most_decimals: fraction.len(),
             keeps_zeros: fraction.ends_with('0'),
+            first_digits: first_digit(whole),
         });
         if self.filled == 0 {
             (self.outline, self.numbers) = (Some(outline(cell).collect()), own);
@@ -68,6 +75,7 @@ impl LastCells {
             least_decimals: all.least_decimals.min(own.least_decimals),
             most_decimals: all.most_decimals.max(own.most_decimals),
             keeps_zeros: all.keeps_zeros || own.keeps_zeros,
+            first_digits: all.first_digits | own.first_digits,
         });
         if self.choices.len() <= MOST_CHOICES && !self.choices.iter().any(|choice| choice == cell) {
             self.choices.push(cell.to_owned());
@@ -89,11 +97,12 @@ impl LastCells {
                 let missing = all.least_decimals.saturating_sub(fraction.len());
                 let is_even = all.least_decimals == all.most_decimals;
                 let is_long = all.least_whole_digits >= LONG_NUMBER;
-                let ends_early = fraction.is_empty() && whole.len() < all.least_whole_digits;
+                let starts_alike = all.first_digits & first_digit(whole) != 0;
+                let ends_early = fraction.is_empty() && whole.len() < all.least_whole_digits && starts_alike;
                 let lacks_decimals =
                     (is_even && missing > 0 && all.keeps_zeros) || (missing > 1 && all.least_decimals >= 3);
                 (missing > 0 && cell.ends_with(['.', ',']))
-                    || (lacks_decimals && self.filled >= MANY)
+                    || (lacks_decimals && starts_alike && self.filled >= MANY)
                     || (ends_early && is_long && (all.most_decimals > 0 || self.filled >= MANY))
                     || (ends_early && starts_outline && self.filled >= MANY)
             }

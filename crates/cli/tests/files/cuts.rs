@@ -22,9 +22,9 @@ fn table(values: &[&str], times: usize, last: &str) -> String {
 fn a_last_value_that_falls_short_of_its_column_is_a_faulty_row() {
     let program = program();
     let cases: [(&[&str], usize, &[&str], &[&str]); 8] = [
-        (&["150.00", "7.25"], 10, &["19.9", "19.", "19"], &["19.90", "0"]),
+        (&["150.00", "7.25"], 10, &["19.9", "19.", "19"], &["19.90", "0", "80"]),
         (&["150.00", "7.25"], 1, &["19."], &["19.9", "19", ""]),
-        (&["429501.251", "429600.5"], 1, &["42950", "4", "429501."], &["429501", "429501.2"]),
+        (&["429501.251", "429600.5"], 1, &["42950", "4", "429501."], &["429501", "429501.2", "800"]),
         (&["23.12345", "23.5432101", "23.11111"], 7, &["23.123", "2"], &["23.1234", "9.12345"]),
         (&["19.99", "5.49", "3.25"], 9, &[""], &["10", "7.5"]),
         (&["2024-01-15", "2024-02-01"], 10, &["2024-01-1", "2024"], &["2024-03-03", "unknown"]),
@@ -42,6 +42,16 @@ fn a_last_value_that_falls_short_of_its_column_is_a_faulty_row() {
             assert_eq!(program.run("convert in.csv -").succeeds(), program.read("in.csv").replace('"', ""));
         }
     }
+}
+
+#[test]
+fn a_whole_file_that_seems_cut_passes_with_a_warning_on_request() {
+    let program = program();
+    write(&program, "in.csv", &table(&["2024-01-15"], 20, ""));
+    program.run("convert in.csv out.csv").fails(1, &["cut short", "`warn` writes the row"]);
+    let printed = program.shell("$DATUMSYNC convert in.csv out.csv --on-error warn 2>&1").succeeds();
+    assert!(printed.contains("warning") && printed.contains("line 22"), "{printed}");
+    assert_eq!(program.read("out.csv"), program.read("in.csv"));
 }
 
 #[test]

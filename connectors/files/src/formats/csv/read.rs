@@ -294,7 +294,7 @@ impl Reader for CsvReader {
                 open_lengths = self.is_open(record).then(|| lengths(record));
                 // A row without coordinates ends in two blanks.
                 if open_lengths.is_some() && !record.is_blank_from(last.saturating_sub(1)) && above.is_cut(cell) {
-                    rows.fault(SEEMS_CUT);
+                    rows.flaw(SEEMS_CUT, "If the file is whole and not yours to edit, `warn` writes the row");
                 }
                 above.add(cell);
             }
