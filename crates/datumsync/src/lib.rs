@@ -21,7 +21,7 @@
 //! std::fs::write(&source, "name,lon,lat\nA,114,23\n")?;
 //! let address = |path: &std::path::Path| Address::try_from(path.display().to_string()).map_err(Error::usage);
 //! let mut pipeline = Pipeline::between(address(&source)?, address(&target)?);
-//! pipeline.default_rule.coordinates = vec![Coordinates { east: "lon".into(), north: "lat".into() }];
+//! pipeline.default_rule.coordinates = vec![Coordinates { east: "lon".into(), north: "lat".into(), point: false }];
 //! let (from, to) = (Some("EPSG:4490".into()), Some("EPSG:4547".into()));
 //! pipeline.transform = Some(TransformSettings { from, to, ..Default::default() });
 //!

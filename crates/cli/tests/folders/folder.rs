@@ -131,6 +131,18 @@ fn a_pipeline_picks_up_new_and_changed_files_and_removes_those_that_went() {
 }
 
 #[test]
+fn a_list_of_files_that_a_killed_run_had_staged_is_cleared() {
+    let program = program();
+    gdal(&program, "layer('in/a.shp', ogr.wkbPolygon, [(square(0), 'a')])");
+    pipeline(&program, "in", "out", "");
+    program.run("sync p.toml").succeeds();
+    let staged = program.shell("ls out/.datumsync/folder-*.json").succeeds().trim().replace(".json", ".new");
+    program.write(&staged, "{");
+    program.run("sync p.toml").succeeds();
+    assert!(!program.path(&staged).exists());
+}
+
+#[test]
 fn a_pipeline_is_written_for_a_tree_and_tells_what_is_pending() {
     let program = office();
     let file = program.run(&format!("init in out --from EPSG:2435 {SHIFT} --east Y --north X --copy *")).succeeds();

@@ -77,3 +77,21 @@ fn a_workbook_takes_the_point_as_text() {
     program.run(&format!("convert marks.xlsx out.xlsx {PAIR} {SHIFT} --point")).succeeds();
     gdal(&program, "assert any('POINT (400100.5 2520200.25)' in row for row in rows('out.xlsx'))");
 }
+
+#[test]
+fn a_drawing_gets_points_unasked() {
+    let program = program();
+    program.write("marks.csv", MARKS.replace("J2,,\n", ""));
+    program.run(&format!("convert marks.csv out.dxf {PAIR} {SHIFT}")).succeeds();
+    gdal(&program, "same([row[0] for row in rows('out.dxf')], ['POINT (400100.5 2520200.25)'])");
+}
+
+#[test]
+fn in_a_folder_a_map_with_such_columns_gets_no_second_geometry() {
+    let program = program();
+    program.shell("mkdir in").succeeds();
+    program.write("in/marks.csv", MARKS);
+    program.run(&format!("convert in/marks.csv in/map.shp {PAIR}")).succeeds();
+    program.run(&format!("convert in out {PAIR} {SHIFT} --point --target-format gpkg")).succeeds();
+    gdal(&program, "for name in 'map', 'marks': same(rows(f'out/{name}.gpkg')[0][0], 'POINT (400100.5 2520200.25)')");
+}

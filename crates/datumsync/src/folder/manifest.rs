@@ -16,6 +16,9 @@ use crate::documents::Record;
 
 const FORMAT: u32 = 1;
 
+/// The extension under which it is written.
+const STAGED: &str = "new";
+
 pub const STATE_FOLDER: &str = ".datumsync";
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -61,13 +64,14 @@ impl Manifest {
         })
     }
 
-    /// Waits for the pipeline's other runs.
+    /// Waits for the pipeline's other runs, and clears what a failed one left.
     pub fn lock(tree: Tree) -> Result<File> {
         let path = path_of(tree).with_extension("lock");
         let file = fs::create_dir_all(tree.target.join(STATE_FOLDER)).and_then(|()| File::create(&path));
         let file = file.at(path.display())?;
         // Some network shares have no locks.
         let _ = file.lock();
+        let _ = fs::remove_file(path.with_extension(STAGED));
         Ok(file)
     }
 
@@ -87,7 +91,7 @@ impl Manifest {
         self.format = FORMAT;
         let path = path_of(tree);
         let write = || {
-            let staged = path.with_extension("new");
+            let staged = path.with_extension(STAGED);
             let mut file = File::create(&staged)?;
             file.write_all(&serde_json::to_vec(self)?)?;
             file.sync_all().and_then(|()| fs::rename(staged, &path))?;

@@ -202,6 +202,7 @@ impl Worker<'_> {
             if rule.coordinates.is_empty() || listed.is_none() {
                 let fits = |Coordinates { east, north, .. }: &&Coordinates| has(east) || has(north);
                 rule.coordinates = pairs.iter().filter(fits).cloned().collect();
+                rule.coordinates.iter_mut().for_each(|pair| pair.point &= table.geometry_columns().next().is_none());
             }
             if listed.is_none() {
                 [&mut rule.drop, &mut rule.required].into_iter().for_each(|names| names.retain(has));

@@ -149,7 +149,9 @@ pub(crate) fn target_geometries(pipeline: &Pipeline) -> Geometries {
         Ok(Kind::File(format)) if is_one_of(format, &["csv", "tsv", "json", "jsonl", "xlsx", "dbf"]) => {
             Geometries::Foreign
         }
-        Ok(Kind::File(format)) if is_one_of(format, &["shp", "zip", "geojson", "fgb", "dat"]) => Geometries::Essential,
+        Ok(Kind::File(format)) if is_one_of(format, &["shp", "zip", "geojson", "fgb", "dat", "dxf"]) => {
+            Geometries::Essential
+        }
         _ => Geometries::Optional,
     }
 }
