@@ -14,6 +14,8 @@ use crate::{Job, TableRule};
 /// Up to this many rows, any share short of all may be an ordinary edit.
 const SMALL_TABLE: u64 = 20;
 
+const LEAST_USUAL_CAP: u64 = 50;
+
 /// The bytes of an empty point with Z and M.
 const LONGEST_EMPTY: usize = 37;
 
@@ -77,7 +79,9 @@ pub(crate) fn judge_scan(
     }
     let net = loss.rows_before.saturating_sub(loss.rows_after);
     if let Some(records) = selection.source.possible_cap {
-        refuse_capped(&selection.rule, records, loss.deleted.max(net))?;
+        // Without a key an edit is a delete too, and small tables are often of a round size by chance.
+        let may_be_edits = selection.is_keyless() && records < LEAST_USUAL_CAP;
+        refuse_capped(&selection.rule, records, if may_be_edits { net } else { loss.deleted.max(net) })?;
     }
     let deleted = if strategy == Strategy::Copy || selection.is_keyless() { net } else { loss.deleted };
     judge(&selection.rule, Loss { deleted, blanked: old.map_or(0, |old| census.blanked_since(old.census)), ..loss })
@@ -94,7 +98,8 @@ fn refuse_capped(rule: &TableRule, records: u64, deleted: u64) -> Result<()> {
     ))
     .with_cure(
         "if it has more, put {page}, {offset} or {cursor} in the address, or set `mode = \"upsert\"`. If the answer is \
-         whole, pass --allow-mass-change once, or set `max_deleted = \"100%\"` for the table",
+         whole, pass --allow-mass-change once, or set `max_deleted = \"100%\"` for the table. Without a `key`, an \
+         edited row counts as deleted",
     ))
 }
 

@@ -95,7 +95,7 @@ fn table_check(plan: &TablePlan, strategy: Strategy) -> TableCheck {
     }
 }
 
-/// `rows` are the source's, and `deleted` those whose stored hashes it no longer matches.
+/// `rows` are those that the source leaves in the target, and `deleted` those whose stored hashes it no longer matches.
 fn foreseen_loss(job: &Job, plan: &TablePlan, old: &TableRecord, rows: u64, deleted: u64) -> Loss {
     let rows_after = if plan.selection.is_deleted_from(job.mode) { rows } else { rows.max(old.rows) };
     Loss { rows_before: old.rows, rows_after, deleted: deleted.min(old.rows), blanked: 0 }
@@ -145,7 +145,10 @@ impl Run<'_> {
                 let scanned = outlet.drain(take).at(table.selection.place())?;
                 let old = self.records.own(self.job, &table.selection).filter(|_| keeps_state && problem.is_none());
                 if let Some(old) = old {
-                    let loss = foreseen_loss(self.job, table, old, rows, deleted);
+                    // Other rejects may leave an old version.
+                    let leaves_none = strategy == Strategy::Copy || table.selection.is_keyless();
+                    let absent = rejects.reasons.values().filter(|reject| leaves_none || reject.is_new).count();
+                    let loss = foreseen_loss(self.job, table, old, rows.saturating_sub(absent as u64), deleted);
                     let scanned = Scanned { census: scanned.census.filter(|_| strategy.scans_all()), ..scanned };
                     judge_scan(self.job, table, strategy, Some(old), &scanned, loss).at(table.selection.place())?;
                 }

@@ -33,3 +33,18 @@ fn check_and_sync_agree() {
         assert_eq!(codes, [Some(code); 2], "{settings}\n{next}");
     }
 }
+
+#[test]
+fn check_sees_that_rejects_would_empty_a_table() {
+    for (key, target) in [("", "'out.csv'"), ("key = ['id']", "'feed'\nmode = 'feed'")] {
+        let program = program();
+        let table = format!("name = 'in'\nrequired = ['v']\n{key}");
+        pipeline(&program, "'in.csv'", &table, &format!("{target}\non_error = 'skip'"));
+        program.write("in.csv", "id,v\n1,a\n");
+        program.run("sync p.toml").succeeds();
+        program.write("in.csv", "id,v\n2,\n");
+        for command in ["check", "sync"] {
+            program.run(&format!("{command} p.toml")).fails(1, &["would empty"]);
+        }
+    }
+}
