@@ -23,6 +23,8 @@ pub struct Table {
     pub possible_cap: Option<u64>,
     /// For a sync that has read an earlier version of the source.
     pub open_rows: Vec<OpenRow>,
+    /// Where types follow the values, the columns that have none, and are text for want of a type.
+    pub blank_columns: Vec<String>,
 }
 
 /// The last row of a file, where no line end shows that its last cell is whole.

@@ -18,6 +18,7 @@ mod guard;
 mod hooks;
 mod inspect;
 mod job;
+mod past;
 mod plan;
 mod preview;
 mod python;

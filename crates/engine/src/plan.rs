@@ -7,6 +7,7 @@ use datumsync_connector::wkb::Bounds;
 use datumsync_connector::{At, Column, ColumnType, Crs, Error, Result, Table};
 
 use crate::fingerprint::fingerprint;
+use crate::past::keep_types;
 use crate::records::TableRecord;
 use crate::reprojection::{Operations, Reprojection};
 use crate::select::{Selection, find_column, find_columns, select};
@@ -107,6 +108,7 @@ impl Run<'_> {
         for mut selection in selections {
             if let Some(record) = self.records.own(self.job, &selection).filter(|_| keeps_state) {
                 keep_spelling(&mut selection.rows, record);
+                keep_types(&mut selection, record);
             }
             let place = selection.place();
             tables.push(self.plan_table(selection, &extents, &mut operations).at(place)?);
@@ -215,8 +217,8 @@ impl Run<'_> {
 
 /// A heading in another letter case is the same column, and keeps the name that the target has for it.
 fn keep_spelling(table: &mut Table, record: &TableRecord) {
-    for (name, _) in &record.columns {
-        let is_stored = |own: &String| record.columns.iter().any(|(stored, _)| stored == own);
+    for (name, _) in record.known_columns() {
+        let is_stored = |own: &String| record.known_columns().any(|(stored, _)| stored == own);
         if let Some(index) = table.column_index(name).filter(|&index| !is_stored(&table.columns[index].name)) {
             table.columns[index].name.clone_from(name);
         }

@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::guard::Census;
+use crate::past::Past;
 use crate::plan::TablePlan;
 use crate::python::Returns;
 use crate::reprojection::Operations;
@@ -49,6 +50,8 @@ pub(crate) struct TableRecord {
     pub capture: CaptureMethod,
     pub mode: Mode,
     pub columns: Vec<(String, ColumnType)>,
+    #[serde(flatten)]
+    pub past: Past,
     pub key: Vec<String>,
     /// In the target, as far as we wrote them.
     pub rows: u64,

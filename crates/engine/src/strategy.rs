@@ -310,11 +310,16 @@ fn break_with(record: &TableRecord, plan: &TablePlan, mode: Mode) -> Option<Stri
         return Some("its transformation, CRS, key, steps or settings differ from those it was copied with".to_owned());
     }
     let keeps_lost_columns = mode == Mode::Upsert && !plan.selection.is_keyless();
-    for (name, was) in &record.columns {
+    let is_geometry = |column: &Column| matches!(column.kind, ColumnType::Geometry(_));
+    for (name, was) in record.known_columns() {
+        let is_lost_already = || record.past.lost_columns.iter().any(|(lost, _)| lost == name);
         match plan.target.columns.iter().find(|column| column.name == *name) {
+            None if is_lost_already() => {}
             // A history outlives a column. But a row that has moved must not keep its old place.
             None if keeps_lost_columns && !matches!(was, ColumnType::Geometry(_)) => {}
             None => return Some(format!("its column {name:?} was dropped or renamed in the source")),
+            // Only a mirror can be copied afresh without loss, once the first value shows a column's type.
+            Some(column) if mode != Mode::Mirror && record.shown_type(name).is_none() && !is_geometry(column) => {}
             Some(column) if !differ_at_most_in_size(was, &column.kind) => {
                 return Some(format!("its column {name:?} has another type in the source"));
             }

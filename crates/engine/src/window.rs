@@ -10,6 +10,7 @@ use crate::fingerprint::row_choice;
 use crate::flow::Outlet;
 use crate::guard::{self, Loss};
 use crate::hooks::Gate;
+use crate::past::Past;
 use crate::plan::{Plan, TablePlan};
 use crate::read::{LEDGER_MEMORY, Wanted, read_tables};
 use crate::records::{PipelineRecord, Records, TableRecord, hashes_section, table_id};
@@ -253,6 +254,7 @@ impl Writer<'_> {
             capture,
             mode: self.job.mode,
             columns: column_types(plan),
+            past: Past::after(plan, old, self.job.mode == Mode::Upsert && strategy != Strategy::Copy),
             key: plan.target.key_names().map(str::to_owned).collect(),
             rows: rows_after,
             rejected: rejects.len() as u64,

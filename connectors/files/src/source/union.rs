@@ -137,6 +137,7 @@ fn merge(all: &mut Table, next: Table) -> Result<()> {
     all.columns.retain(|column| !column.is_row_id);
     all.extent = None;
     all.open_rows.extend_from_slice(&next.open_rows);
+    all.blank_columns.retain(|name| next.column_index(name).is_none() || next.blank_columns.contains(name));
     all.estimated_rows = all.estimated_rows.zip(next.estimated_rows).map(|(a, b)| a + b);
     for column in &mut all.columns {
         column.nullable |= next.column_index(&column.name).is_none();

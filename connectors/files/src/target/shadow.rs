@@ -75,6 +75,8 @@ impl Shadow {
         for column in &table.columns {
             let index = wide.column_index(&column.name).unwrap_or(wide.columns.len());
             match wide.columns.get_mut(index) {
+                // One day's numbers may all be whole, and the stored ones not.
+                Some(known) if (&known.kind, &column.kind) == (&ColumnType::Float64, &ColumnType::Int64) => {}
                 Some(known) => *known = column.clone(),
                 None => wide.columns.push(Column { nullable: true, ..column.clone() }),
             }

@@ -96,10 +96,26 @@ fn fit(db: &Db, layout: &Layout, column: &Column, stored: &StoredColumn, declare
         }
         (Float64, Float32) | (Timestamp { .. }, Date) => Fit::Widened,
         (Text { max_chars: wanted }, Text { max_chars: Some(own) }) => widen_if(wanted.is_none_or(|size| size > *own)),
-        (wanted, _) if is_number(wanted) && stored.affinity == Affinity::Text => Fit::Never,
+        (wanted, _) if is_number(wanted) && stored.affinity == Affinity::Text => {
+            let sql = format!("SELECT 1 FROM {} WHERE {} NOTNULL", quote(&layout.name), quote(&stored.name));
+            if db.exists(&sql, [])? { Fit::Never } else { Fit::Widened }
+        }
         (_, own) if is_number(own) && Affinity::of(declared) == Affinity::Text => Fit::Never,
         _ => Fit::AsItIs,
     })
+}
+
+/// The affinity that `adapt` would leave a stored column with.
+pub fn affinity_after(
+    db: &Db,
+    layout: &Layout,
+    column: &Column,
+    stored: &StoredColumn,
+    declared: &str,
+) -> Result<Affinity> {
+    let wanted = Affinity::of(declared);
+    let changes = wanted != stored.affinity && matches!(fit(db, layout, column, stored, declared)?, Fit::Widened);
+    Ok(if changes { wanted } else { stored.affinity })
 }
 
 /// Gives the key a unique index that compares exactly, unless it has one.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use datumsync_connector::wkb::{self, Bounds, GeometryType, Shape};
 use datumsync_connector::{Batch, Cells, Column, ColumnType, Fault, Key, Result, Table, Value, WriteMode};
 
-use super::{Transaction, plan};
+use super::{Transaction, adapt, plan};
 use crate::format::blob;
 use crate::format::definition::Definition;
 use crate::format::layout::{Encoding, Layout};
@@ -93,20 +93,21 @@ impl Encoder {
     pub fn planned(Transaction { db, flavour, .. }: &Transaction, table: &Table, mode: WriteMode) -> Result<Encoder> {
         let layout = (mode == WriteMode::Apply).then(|| Layout::of(db, *flavour, &table.name)).transpose()?;
         let definition = Definition::of(table);
-        let slot = |(source, column): (usize, &Column)| {
-            let stored = layout.as_ref().and_then(|layout| layout.column(&column.name));
-            let new = || Affinity::of(&plan::declared_type(column, definition.as_ref(), *flavour));
-            stored.is_none_or(|stored| !stored.is_generated).then(|| Slot {
-                source,
-                name: column.name.clone(),
-                affinity: stored.map_or_else(new, |stored| stored.affinity),
-                is_key: table.key.contains(&source),
-                is_row_id: false,
-                not_null: stored.map_or(!column.nullable, |stored| stored.not_null),
-                is_wkb: false,
-            })
-        };
-        Ok(Encoder { slots: table.columns.iter().enumerate().filter_map(slot).collect(), geometry: None })
+        let mut slots = Vec::new();
+        for (source, column) in table.columns.iter().enumerate() {
+            let declared = plan::declared_type(column, definition.as_ref(), *flavour);
+            let (affinity, not_null) =
+                match layout.as_ref().and_then(|layout| layout.column(&column.name).zip(Some(layout))) {
+                    Some((stored, _)) if stored.is_generated => continue,
+                    Some((stored, layout)) => {
+                        (adapt::affinity_after(db, layout, column, stored, &declared)?, stored.not_null)
+                    }
+                    None => (Affinity::of(&declared), !column.nullable),
+                };
+            let (name, is_key) = (column.name.clone(), table.key.contains(&source));
+            slots.push(Slot { source, name, affinity, is_key, is_row_id: false, not_null, is_wkb: false });
+        }
+        Ok(Encoder { slots, geometry: None })
     }
 
     pub fn quoted_names(&self) -> impl Iterator<Item = String> {

@@ -52,7 +52,11 @@ pub struct Client {
 }
 
 fn lost(error: &std::io::Error) -> Error {
-    Error::unavailable(format!("the connection to the MySQL server was lost: {error}"))
+    let cause = match error.kind() {
+        std::io::ErrorKind::UnexpectedEof => "the other end closed it".to_owned(),
+        _ => error.to_string(),
+    };
+    Error::unavailable(format!("the connection to the MySQL server was lost: {cause}"))
 }
 
 fn rows_to(visit: RowSink<'_>) -> impl FnMut(Reply) -> Result<()> {

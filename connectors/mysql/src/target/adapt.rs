@@ -1,5 +1,7 @@
 //! Readies an existing table for a definition. Each change commits by itself, and so must be harmless if the window
-//! then fails: columns are only added, as nullable, or widened.
+//! then fails: columns are only added, as nullable, widened, or retyped while they hold no value.
+
+use std::mem::discriminant;
 
 use datumsync_connector::wkb::GeometryType;
 use datumsync_connector::{Error, Result, Table, WriteMode};
@@ -53,6 +55,40 @@ fn widened(own: &Attribute, wanted: &Declaration) -> String {
         }
         _ => wanted.sql_type.clone(),
     }
+}
+
+/// The columns that have never had a value, and so take the kind of type that the source's now shows. Integers that
+/// would be rounded as reals are an error.
+fn retyped(db: &mut Db, relation: &Relation, wanted: &[Declaration]) -> Result<Vec<String>> {
+    use Codec::*;
+    let is_plain = |codec: &Codec| {
+        matches!(codec, Text(..) | Int { .. } | Float { .. } | Decimal { .. } | Date | Time(_) | Timestamp { .. })
+    };
+    let mut names = Vec::new();
+    for wanted in wanted.iter().filter(|_| relation.comment.ends_with(MARK)) {
+        let Some(own) = relation.position(&wanted.name).map(|own| &relation.attributes[own]) else { continue };
+        let mut has = |condition: &str| -> Result<bool> {
+            let sql = format!("SELECT 1 FROM {} WHERE {} {condition} LIMIT 1", relation.sql_name, quote(&own.name));
+            Ok(db.client.first::<1>(&sql)?.is_some())
+        };
+        match (&own.codec, &wanted.codec()) {
+            (Int { .. }, Float { is_single, .. }) => {
+                let exact = 1_i64 << if *is_single { f32::MANTISSA_DIGITS } else { f64::MANTISSA_DIGITS };
+                if has(&format!("NOT BETWEEN -{exact} AND {exact}"))? {
+                    return Err(Error::needs_recopy(format!(
+                        "its column {:?} has another type in the source",
+                        own.name
+                    )));
+                }
+            }
+            (Float { .. }, Int { .. }) => {}
+            (old, new) if is_plain(old) && is_plain(new) && discriminant(old) != discriminant(new) => {
+                names.extend((!has("IS NOT NULL")?).then(|| wanted.name.clone()));
+            }
+            _ => {}
+        }
+    }
+    Ok(names)
 }
 
 /// Whether the source's column is in another character set, and the target's does not hold every character.
@@ -120,11 +156,13 @@ pub fn adapt(db: &mut Db, table: &Table) -> Result<()> {
     let relation = db.relation(&table.name)?;
     let wanted = declare(db, table, false)?;
     refuse_unsuitable(db, &relation, &wanted)?;
+    let retyped = retyped(db, &relation, &wanted)?;
     let needs_change = |wanted: &Declaration| match relation.position(&wanted.name).map(|own| &relation.attributes[own])
     {
         Some(own) => {
             relation.comment.ends_with(MARK)
                 && (!can_hold(&own.codec, &wanted.codec())
+                    || retyped.contains(&wanted.name)
                     || wanted.nullable && !own.nullable
                     || lacks_characters(own, wanted))
         }
@@ -139,7 +177,8 @@ pub fn adapt(db: &mut Db, table: &Table) -> Result<()> {
                 continue;
             };
             let nullable = own.nullable || wanted.nullable;
-            let mut column = Declaration { sql_type: widened(own, &wanted), nullable, ..wanted };
+            let sql_type = if retyped.contains(&wanted.name) { wanted.sql_type.clone() } else { widened(own, &wanted) };
+            let mut column = Declaration { sql_type, nullable, ..wanted };
             // The old text has to fit as well as the new.
             if !["", UNIVERSAL, own.charset()].contains(&column.remarks.charset()) {
                 column.remarks.collation = db.server.exact_collation().to_owned();

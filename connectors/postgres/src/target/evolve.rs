@@ -79,7 +79,8 @@ impl PostgresTarget {
             };
             if *was != now[&column.name].0 {
                 let wanted = self.declare(&stored.schema, table, extras.as_ref(), column)?;
-                if let Some(wider) = widened(attribute, column, &wanted.sql_type)? {
+                let retyped = self.retyped(&stored, attribute, column, &wanted.sql_type)?;
+                if let Some(wider) = retyped.or(widened(attribute, column, &wanted.sql_type)?) {
                     if let (Codec::Geometry(spatial), "geometry", None) =
                         (Codec::of(attribute), &*wider, attribute.checked_srid)
                     {
@@ -95,6 +96,26 @@ impl PostgresTarget {
         }
         self.alter_under_views(&stored, &disturbed, &[actions])?;
         self.remember_columns(table)
+    }
+
+    /// The change to another kind of type, which a source that is typed by its values asks for.
+    fn retyped(&mut self, stored: &Relation, own: &Attribute, column: &Column, wanted: &str) -> Result<Option<String>> {
+        let mut has = |condition: &str| -> Result<bool> {
+            let sql =
+                format!("SELECT EXISTS (SELECT FROM {} WHERE {} {condition})", stored.sql_name(), quote(&own.name));
+            Ok(self.session.db()?.client.is_true(&sql)?)
+        };
+        Ok(match (Codec::of(own), &column.kind) {
+            (Codec::Text(_), ColumnType::Text { .. }) => None,
+            (Codec::Text(_), _) if !has("IS NOT NULL")? => Some(format!("{wanted} USING NULL")),
+            (Codec::Int(_), ColumnType::Float32 | ColumnType::Float64) => {
+                if has("NOT BETWEEN -9007199254740992 AND 9007199254740992")? {
+                    return Err(another_type(column));
+                }
+                Some("double precision".to_owned())
+            }
+            _ => None,
+        })
     }
 
     /// Adding a key or a geometry to a table that has its own under another name would leave that one stale.
@@ -202,12 +223,16 @@ fn widened(stored: &Attribute, column: &Column, wanted: &str) -> Result<Option<S
             spatial_type(&both, Some(&stored.declared), spatial.srid)
         }
         (Codec::Other | Codec::Enum, _) if without_size(&stored.declared) != without_size(wanted) => {
-            return Err(Error::needs_recopy(format!("its column {:?} has another type in the source", column.name)));
+            return Err(another_type(column));
         }
         (Codec::Other, _) if !stored.declared.eq_ignore_ascii_case(wanted) => stored.cast.clone(),
         _ => return Ok(None),
     };
     Ok(Some(wider).filter(|wider| !wider.eq_ignore_ascii_case(&stored.declared)))
+}
+
+fn another_type(column: &Column) -> Error {
+    Error::needs_recopy(format!("its column {:?} has another type in the source", column.name))
 }
 
 fn without_size(declared: &str) -> String {

@@ -11,6 +11,7 @@ mod geometry;
 mod habits;
 mod json;
 mod parquet;
+mod retyping;
 mod syncing;
 mod unmoved;
 mod web;

@@ -13,6 +13,7 @@ on_both! {
     an_adopted_table_never_merges_keys_or_bends_text
     a_table_without_transactions_or_with_a_trigger_is_not_overwritten
     a_column_widens_with_the_sources
+    a_history_follows_the_types_of_its_values_and_rounds_none
     a_geometry_is_indexed_while_every_row_has_one
     gdal_reads_our_tables_without_a_warning_and_hides_them_from_a_reader_of_single_tables
 }
@@ -118,6 +119,24 @@ fn a_column_widens_with_the_sources(flavour: Flavour) {
     assert!(pair.target.ask("SHOW CREATE TABLE parcels").contains("SPATIAL KEY"));
     pair.follow("ALTER TABLE parcels MODIFY id smallint, MODIFY kind enum('a', 'b'), MODIFY geom point NULL; INSERT INTO parcels VALUES (300, 'b', 1, NULL)");
     pair.follow("ALTER TABLE parcels MODIFY area decimal(9,3); UPDATE parcels SET area = 123456.789");
+}
+
+fn a_history_follows_the_types_of_its_values_and_rounds_none(flavour: Flavour) {
+    let pair = Pair::new(flavour, "diff", PARCELS);
+    pair.connect_as("parcels.json", "", "mode = 'upsert'\n[[tables]]\nname = 'parcels'\nkey = ['id']");
+    for day in [
+        r#"[{"id": 1, "area": null}]"#,
+        r#"[{"id": 2, "area": 10}]"#,
+        r#"[{"id": 3, "area": 9.5, "n": 9007199254740993}]"#,
+    ] {
+        pair.program.write("parcels.json", day);
+        pair.run("check").succeeds();
+        pair.sync();
+    }
+    assert_eq!(pair.target.ask("SELECT min(area) FROM parcels"), "9.5");
+    pair.program.write("parcels.json", r#"[{"id": 4, "n": 0.5}]"#);
+    pair.run("sync").fails(1, &["\"n\" has another type"]);
+    assert_eq!(pair.target.ask("SELECT max(n) FROM parcels"), "9007199254740993");
 }
 
 fn a_geometry_is_indexed_while_every_row_has_one(flavour: Flavour) {

@@ -1,6 +1,6 @@
 //! A target among its DBA's constraints, grants and views.
 
-use datumsync_testkit::counts;
+use datumsync_testkit::{Database, counts};
 
 use crate::pair::{PARCELS, Pair};
 
@@ -44,6 +44,25 @@ fn widened_columns_are_carried_over_and_another_type_stops() {
     pair.run("sync").fails(1, &["\"area\"", "--recopy"]);
     pair.run("sync --recopy").succeeds();
     pair.assert_same("parcels");
+}
+
+#[test]
+fn a_history_follows_the_types_of_its_values_and_rounds_none() {
+    let pair = Pair::new("diff", PARCELS);
+    pair.write("parcels.json", "", &pair.target.url(), "mode = 'upsert'\n[[tables]]\nname = 'parcels'\nkey = ['id']");
+    for day in [
+        r#"[{"id": 1, "area": null}]"#,
+        r#"[{"id": 2, "area": 10}]"#,
+        r#"[{"id": 3, "area": 9.5, "n": 9007199254740993}]"#,
+    ] {
+        pair.program.write("parcels.json", day);
+        pair.run("check").succeeds();
+        pair.sync();
+    }
+    assert_eq!(pair.target.ask("SELECT min(area) FROM parcels"), "9.5");
+    pair.program.write("parcels.json", r#"[{"id": 4, "n": 0.5}]"#);
+    pair.run("sync").fails(1, &["\"n\" has another type"]);
+    assert_eq!(pair.target.ask("SELECT max(n) FROM parcels"), "9007199254740993");
 }
 
 #[test]

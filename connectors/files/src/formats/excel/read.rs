@@ -120,6 +120,7 @@ impl ExcelReader {
             if survey.sorts.is_empty() && headings.get(place).is_none_or(|heading| header::is_blank(heading)) {
                 continue;
             }
+            sheet.table.blank_columns.extend((survey.sorts.is_empty() && survey.wkt.is_none()).then(|| column.clone()));
             if survey.has_long_number {
                 self.notes.push(format!(
                     "{column:?} in {name:?} has numbers of over 15 digits, which Excel rounds; store ids as text"

@@ -136,6 +136,7 @@ impl JsonReader {
                 true => tally.geometry(&name, declared_crs(&envelope, tally)?),
                 false => tally.column(&name, options.keeps_wkt_text),
             };
+            table.blank_columns.extend((tally.is_blank() && geometry != Some(slot)).then(|| name.clone()));
             if tally.is_sometimes_left_out(records) {
                 style.optional.insert(name);
             }

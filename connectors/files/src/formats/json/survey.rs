@@ -67,6 +67,10 @@ impl Tally {
         self.nulls == 0 && self.values() < records
     }
 
+    pub fn is_blank(&self) -> bool {
+        self.values() == 0
+    }
+
     fn values(&self) -> u64 {
         self.booleans + self.integers + self.floats + self.decimals + self.strings + self.empty_strings + self.nested
     }
