@@ -1,6 +1,5 @@
 """A throw-away MariaDB or MySQL server on loopback, which logs rows and flushes each commit as a real one does."""
 
-import socket
 import subprocess
 import tempfile
 import time
@@ -10,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench.harness import ROOT, Failure
+from bench.loopback import failure_to_start, reserved_port
 
 MARIADB = Path("/usr/sbin/mariadbd")
 MYSQL = ROOT / "target/mysql/bin/mysqld"
@@ -56,10 +56,10 @@ class Database:
 
 
 class Server:
-    def __init__(self, program: Path, folder: Path, settings: str, environment: Mapping[str, str] | None) -> None:
-        self.environment = environment
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port: int = probe.getsockname()[1]
+    def __init__(
+        self, program: Path, folder: Path, port: int, settings: str, environment: Mapping[str, str] | None
+    ) -> None:
+        self.folder, self.port, self.environment = folder, port, environment
         self.root = Database(folder, self.port, "mysql")
         place = ["--no-defaults", f"--datadir={folder}/data", f"--tmpdir={folder}", *settings.split()]
         if program == MARIADB:
@@ -70,11 +70,15 @@ class Server:
         self.command = [str(program), *place, *SETTINGS.split(), f"--port={self.port}", f"--socket={folder}/socket"]
 
     def start(self) -> None:
-        self.process = subprocess.Popen(self.command, env=self.environment, stderr=subprocess.DEVNULL)
+        # A killed server leaves its process id here, and another process may have that by now.
+        (self.folder / "socket.lock").unlink(missing_ok=True)
+        log = self.folder / "errors"
+        with log.open("ab") as errors:
+            self.process = subprocess.Popen(self.command, env=self.environment, stderr=errors)
         end = time.monotonic() + PATIENCE_SECONDS
         while subprocess.run([*self.root.command("mariadb-admin"), "ping"], capture_output=True).returncode != 0:
             if self.process.poll() is not None or time.monotonic() > end:
-                raise Failure(f"{self.command[0]} did not start")
+                raise failure_to_start(self.command[0], log)
             time.sleep(0.1)
 
     def stop(self) -> None:
@@ -88,8 +92,8 @@ class Server:
 
 @contextmanager
 def instance(program: Path, settings: str, environment: Mapping[str, str] | None = None) -> Iterator[Server]:
-    with tempfile.TemporaryDirectory(prefix="datumsync-mysql-") as folder:
-        made = Server(program, Path(folder), settings, environment)
+    with tempfile.TemporaryDirectory(prefix="datumsync-mysql-") as folder, reserved_port() as port:
+        made = Server(program, Path(folder), port, settings, environment)
         try:
             made.start()
             yield made

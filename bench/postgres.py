@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import socket
 import subprocess
 import tempfile
 import time
@@ -12,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench.harness import Failure
+from bench.loopback import failure_to_start, reserved_port
 
 NOBODY = 65534
 # A server refuses to run as root.
@@ -81,7 +81,10 @@ class Cluster:
         )
 
     def start(self) -> None:
-        self.run("pg_ctl", "start -w -t 300 -l log")
+        try:
+            self.run("pg_ctl", "start -w -t 300 -l log")
+        except subprocess.CalledProcessError as error:
+            raise failure_to_start("PostgreSQL", self.folder / "log") from error
 
     def stop(self) -> None:
         self.run("pg_ctl", "stop -w -t 300 -m fast")
@@ -93,19 +96,19 @@ class Cluster:
 @contextmanager
 def cluster(settings: str = "", environment: Mapping[str, str] | None = None) -> Iterator[Cluster]:
     """`settings` are lines of postgresql.conf, which override the usual ones."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        made = Cluster(Path(tempfile.mkdtemp(prefix="datumsync-postgres-")), probe.getsockname()[1], environment)
-    if USER:
-        os.chown(made.folder, USER, USER)
-    try:
-        made.run("initdb", "-U postgres -A trust -E UTF8 --no-locale --no-sync")
-        with (made.folder / "data/postgresql.conf").open("a") as file:
-            file.write(f"{SETTINGS}{settings}\nport = {made.port}\n")
-        made.start()
-        yield made
-    finally:
-        made.crash()
-        shutil.rmtree(made.folder)
+    with reserved_port() as port:
+        made = Cluster(Path(tempfile.mkdtemp(prefix="datumsync-postgres-")), port, environment)
+        if USER:
+            os.chown(made.folder, USER, USER)
+        try:
+            made.run("initdb", "-U postgres -A trust -E UTF8 --no-locale --no-sync")
+            with (made.folder / "data/postgresql.conf").open("a") as file:
+                file.write(f"{SETTINGS}{settings}\nport = {made.port}\n")
+            made.start()
+            yield made
+        finally:
+            made.crash()
+            shutil.rmtree(made.folder)
 
 
 @contextmanager

@@ -19,12 +19,13 @@ from random import Random
 from bench.harness import ROOT, Failure
 from bench.mysql import MYSQL
 from soak import plan
-from soak.case import Case, Phase, Route
+from soak.case import Case, Phase
 from soak.control import prove_the_judge
 from soak.faults.injector import Kind
 from soak.faults.shims import build_shim
 from soak.oracle import Wrong
 from soak.program import Program
+from soak.route import ROUTES, Route
 from soak.servers import Servers
 
 TRIES = 3
@@ -74,23 +75,21 @@ class Soak:
             try:
                 self.step = "the first sync"
                 case.open()
-                for phase in plan.phases(route, random):
+                for phase in plan.phases(case, random):
                     self.run_phase(case, phase, random)
-                if case.holds(case.edit()):
+                if case.holds(*case.expect(case.edit())):
                     raise Failure("the judge passes a target that lacks a window")
             except Wrong as wrong:
                 self.tally.failures += 1
                 flags = f"--seed {seed}{' --faults 1' * self.thorough} --program {self.options.program}"
-                print(f"FAILED with seed {seed}: {self.step}\n  {wrong}\n  replay: scripts/soak {flags} {route}")
+                print(f"FAILED with seed {seed}: {self.step}\n  {wrong}\n  replay: scripts/soak {flags} '^{route}$'")
         shutil.rmtree(self.folder)
         print(f"{route}: {self.tally.kinds.total() - before} faults, {time.monotonic() - start:.1f} s", flush=True)
 
     def run_phase(self, case: Case, phase: Phase, random: Random) -> None:
         self.step = f"{phase.value}, with no fault"
         points, visited = case.trial(phase, None).points, set()
-        for fault in (
-            plan.everywhere(points, random, phase) if self.thorough else plan.sample(points, random, case.route, phase)
-        ):
+        for fault in (plan.everywhere if self.thorough else plan.sample)(points, random, case.route, phase):
             self.step = f"{phase.value}, {fault}"
             # Windows differ a little, so one may lack a commit point that the next has.
             tries = TRIES if fault.point.commits and fault.kind is not Kind.SERVER_FULL_DISK else 1
@@ -109,7 +108,7 @@ class Soak:
 
 def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/soak", description=__doc__)
-    parser.add_argument("filter", nargs="?", default="", help="a regular expression for SOURCE:CAPTURE:TARGET")
+    parser.add_argument("filter", nargs="?", default="", help="a regular expression for SOURCE:CAPTURE:TARGET:SETTINGS")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--faults", type=int, help="visit every commit point, case after case, until so many fired")
     parser.add_argument("--program", type=Path, help="default: build target/debug/datumsync")
@@ -119,12 +118,12 @@ def arguments() -> argparse.Namespace:
 
 def main() -> int:
     options = arguments()
-    routes = [route for route in plan.ROUTES if re.search(options.filter, str(route))]
+    routes = [route for route in ROUTES if re.search(options.filter, str(route))]
     if not MYSQL.exists():
         print("NOT RUN: the routes from and to MySQL, which needs micromamba, mamba or conda to install it.")
         routes = [route for route in routes if "mysql" not in (route.source, route.target)]
     if not routes:
-        sys.exit(f"error: no route matches; they are named like {plan.ROUTES[0]}")
+        sys.exit(f"error: no route matches; they are named like {ROUTES[0]}")
     if not options.program:
         subprocess.run(["cargo", "build", "--locked", "--package", "datumsync-cli"], cwd=ROOT, check=True)
         options.program = ROOT / "target/debug/datumsync"

@@ -9,10 +9,11 @@ from pathlib import Path
 from osgeo import ogr
 
 from bench.harness import Failure
-from soak.case import Case, Route
+from soak.case import Case
 from soak.history import GEOMETRY, VERSION
 from soak.oracle import Wrong
 from soak.program import Program
+from soak.route import Route
 from soak.servers import Servers
 from soak.stores.databases import GeoPackage
 

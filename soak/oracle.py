@@ -8,8 +8,8 @@ from typing import Any
 
 from osgeo import gdal, ogr, osr
 
-from bench.models import BURSA_WOLF
-from soak.history import GEOMETRY, Table, Value
+from bench.models import BURSA_WOLF, SOURCE_EPSG, TARGET_EPSG, Model
+from soak.history import GEOMETRY, Row, Table, Value
 
 gdal.UseExceptions()
 ogr.UseExceptions()
@@ -33,10 +33,32 @@ class Wrong(Exception):
 
 
 @dataclass(frozen=True)
+class Move:
+    """A transformation: as the pipeline names it, and as steps for PROJ."""
+
+    source: int
+    target: int
+    model: Model | None
+    proj_steps: list[str]
+
+
+GRID = Move(SOURCE_EPSG, TARGET_EPSG, BURSA_WOLF, BURSA_WOLF.proj_steps)
+DEGREES = Move(4326, 32650, None, ["+proj=unitconvert +xy_in=deg +xy_out=rad", "+proj=utm +zone=50 +ellps=WGS84"])
+
+
+@dataclass(frozen=True)
 class Feature:
     cells: Cells
     shape: str
     paths: list[list[tuple[float, ...]]]
+
+    @property
+    def row(self) -> Row:
+        return dict(self.cells)
+
+    def identity(self, table: Table) -> Cells:
+        """Its key, or without one all its cells."""
+        return tuple(cell for cell in self.cells if cell[0] in table.key or not table.key)
 
 
 # A table that does not exist is left out.
@@ -55,6 +77,12 @@ def records(layer: Any) -> list[Record]:
     return found
 
 
+def cell(kind: str, value: Any) -> Value:
+    if kind == "date":
+        return MIDNIGHT.sub("", str(value).replace("/", "-"))
+    return str(value) if kind == "text" else float(value)
+
+
 def paths(geometry: Any) -> list[list[tuple[float, ...]]]:
     parts = [geometry.GetGeometryRef(index) for index in range(geometry.GetGeometryCount())]
     return [path for part in parts for path in paths(part)] if parts else [geometry.GetPoints() or []]
@@ -63,25 +91,19 @@ def paths(geometry: Any) -> list[list[tuple[float, ...]]]:
 class Oracle:
     """`loose` allows for formats that tell neither empty text from NULL, nor one part from a collection of one."""
 
-    def __init__(self, tables: list[Table], loose: bool, tolerance: float) -> None:
+    def __init__(self, tables: list[Table], move: Move, loose: bool, tolerance: float) -> None:
         self.tables, self.loose, self.tolerance = tables, loose, tolerance
         options = osr.CoordinateTransformationOptions()
-        options.SetOperation(" +step ".join(["+proj=pipeline", *BURSA_WOLF.proj_steps]))
+        options.SetOperation(" +step ".join(["+proj=pipeline", *move.proj_steps]))
         self.proj = osr.CoordinateTransformation(None, None, options)
 
-    def cell(self, kind: str, value: Any) -> Value:
-        if value is None or (value == "" and self.loose):
-            return None
-        if kind == "date":
-            return MIDNIGHT.sub("", str(value).replace("/", "-"))
-        return str(value) if kind == "text" else float(value)
-
     def feature(self, table: Table, record: Record) -> Feature:
-        cells = ((name, self.cell(kind, record.get(name))) for name, kind in table.columns.items())
+        blanks = (None, "") if self.loose else (None,)
+        filled = ((name, kind) for name, kind in table.columns.items() if record.get(name) not in blanks)
         geometry = record.get(GEOMETRY)
         shape = geometry.GetGeometryName() if geometry else ""
         return Feature(
-            tuple(cell for cell in cells if cell[1] is not None),
+            tuple((name, cell(kind, record[name])) for name, kind in filled),
             shape.removeprefix("MULTI") if self.loose else shape,
             paths(geometry) if geometry else [],
         )
@@ -117,11 +139,14 @@ class Oracle:
         }
         return [f"{name}: {len(rows)} {flaw}, as {dict(min(rows, key=repr))}" for flaw, rows in flawed.items() if rows]
 
-    def demand(self, found: Content, windows: list[Content], together: bool = True) -> None:
-        """`found` is one of the windows whole: the same one in all tables if `together`."""
+    def demand(self, found: Content, windows: list[Content], together: bool = True) -> Content:
+        """Returns the one of the windows that `found` is whole: the same one in all tables if `together`."""
         names = [table.name for table in self.tables]
+        shown: Content = {}
         for group in [names] if together else [[name] for name in names]:
             flaws = [[flaw for name in group for flaw in self.differences(name, found, window)] for window in windows]
             if all(flaws):
                 reports = ("\n    ".join([f"against window {n + 1}:", *each]) for n, each in enumerate(flaws))
                 raise Wrong("\n  ".join(["the target differs from the oracle", *reports]))
+            shown |= {name: rows for name, rows in windows[flaws.index([])].items() if name in group}
+        return shown

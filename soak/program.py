@@ -7,16 +7,19 @@ import socket
 import subprocess
 import tempfile
 import threading
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from soak.faults import disk
-from soak.faults.injector import Injector, Kind
-from soak.faults.proxy import Proxy
+from soak.faults.injector import Injector, Kind, Line
 from soak.oracle import Wrong
 
 PATIENCE_SECONDS = 180
 LINE_FAULTS = (Kind.DROP, Kind.CRASH, Kind.RESTART)
+FULL_DISKS = (Kind.FULL_DISK, Kind.BRIEF_FULL_DISK, Kind.SERVER_FULL_DISK)
+INCOMPLETE = 4
 
 
 @dataclass(frozen=True)
@@ -26,13 +29,13 @@ class Program:
 
 
 class Run:
-    def __init__(
-        self, program: Program, pipeline: Path, command: str, proxies: list[Proxy], injector: Injector
-    ) -> None:
-        self.command, self.proxies, self.injector = command, proxies, injector
+    def __init__(self, program: Program, pipeline: Path, command: str, lines: list[Line], injector: Injector) -> None:
+        self.command, self.lines, self.injector = command, lines, injector
+        # What it prints as it ends.
+        self.report: dict[str, Any] = {}
         folder = pipeline.parent
-        for proxy in proxies:
-            proxy.injector = injector
+        for line in lines:
+            line.injector = injector
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         environment = {
             "LD_PRELOAD": str(program.shim),
@@ -66,32 +69,41 @@ class Run:
         if hangs:
             self.process.kill()
         code = self.process.wait()
-        for proxy in self.proxies:
-            proxy.settle()
-            self.injector.took_effect |= proxy.server.free_disk()
+        for line in self.lines:
+            line.settle()
         with self.output, self.errors:
             output, errors = (os.pread(file.fileno(), 1 << 20, 0).decode() for file in (self.output, self.errors))
-        if flaw := "hangs" if hangs else self.flaw(code, output, errors):
+        with suppress(ValueError):
+            self.report = json.loads(output)
+        if flaw := "hangs" if hangs else self.flaw(code, errors):
             raise Wrong(f"`{self.command}` {flaw} (exit {code})\n{errors[-1500:]}{output[-600:]}".rstrip())
-        return code == 0
+        return code in (0, INCOMPLETE) and not self.failed_files()
 
-    def flaw(self, code: int, output: str, errors: str) -> str | None:
-        fired = self.injector.has_fired
+    def rejected(self) -> int:
+        return sum(table["rejected"] for table in self.report.get("tables", []) if "sync" in self.command)
+
+    def failed_files(self) -> list[str]:
+        """The reasons, each with its cure. One file's failure does not stop a folder's run."""
+        done = ("converted", "unchanged", "incomplete")
+        return [file["reason"] for file in self.report.get("files", []) if file["result"] not in done]
+
+    def flaw(self, code: int, errors: str) -> str | None:
+        fired, fault, failures = self.injector.has_fired, self.injector.fault, self.failed_files()
         if "panicked" in errors:
             return "panics"
-        if (
-            code == 0
-            or (code == -signal.SIGKILL and fired(Kind.KILL))
-            or (code == -signal.SIGTERM and fired(Kind.STOP))
-        ):
+        if (code == -signal.SIGKILL and fired(Kind.KILL)) or (code == -signal.SIGTERM and fired(Kind.STOP)):
             return None
-        if not self.injector.fired or fired(Kind.EDIT):
+        if code in (0, INCOMPLETE) and not failures:
+            return None if (code == INCOMPLETE) == (self.rejected() > 0) else "ends with the wrong code"
+        # The web has no snapshots, so there a run may give way to an editor.
+        gives_way = fired(Kind.EDIT) and fault is not None and fault.point.place == "web"
+        if not self.injector.fired or (fired(Kind.EDIT) and not gives_way):
             return "fails by itself"
-        if code != 1:
+        if code != (INCOMPLETE if failures else 1):
             return "ends with the wrong code"
-        error = json.loads(output.splitlines()[-1])["error"]
-        if fired(*LINE_FAULTS) and error["kind"] != "unavailable":
-            return "does not take a lost connection for a passing fault"
-        if fired(Kind.FULL_DISK, Kind.BRIEF_FULL_DISK, Kind.SERVER_FULL_DISK) and "space" not in (error["cure"] or ""):
+        error = self.report.get("error", {})
+        if (gives_way or fired(*LINE_FAULTS)) and error.get("kind") != "unavailable":
+            return "does not take a lost connection or a changing source for a passing fault"
+        if fired(*FULL_DISKS) and not all("space" in (cure or "") for cure in failures or [error.get("cure")]):
             return "does not name the cure for a full disk"
         return None

@@ -20,9 +20,10 @@ jit = off
 autovacuum = on
 shared_preload_libraries = 'postgis-3'
 """
+# The doublewrite buffer stays on, since a kill can cut the write of a page short.
 MYSQL_SETTINGS = """
 --performance-schema=0 --sync-binlog=0 --innodb-flush-log-at-trx-commit=2 --innodb-flush-method=nosync
---innodb-doublewrite=0 --innodb-use-native-aio=0 --innodb-stats-persistent=0 --innodb-buffer-pool-size=64M
+--innodb-use-native-aio=0 --innodb-stats-persistent=0 --innodb-buffer-pool-size=64M
 --innodb-buffer-pool-load-at-startup=0 --loose-mysqlx=0 --loose-innodb-log-writer-threads=0
 --loose-innodb-log-spin-cpu-abs-lwm=100000
 """

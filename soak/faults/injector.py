@@ -4,6 +4,7 @@ import enum
 import signal
 import subprocess
 import threading
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -27,7 +28,7 @@ class Kind(enum.Enum):
 
 @dataclass(frozen=True)
 class Point:
-    """A call that changes a file, or a message to a server. `place` is "disk", "source" or "target"."""
+    """A call that changes a file, a message to a server or one from the web: "disk", "source", "target" or "web"."""
 
     place: str
     action: str
@@ -42,7 +43,7 @@ class Point:
 class Fault:
     kind: Kind
     point: Point
-    # The server acts on the message, and its reply is lost.
+    # The server acts on the message, and its reply is lost. From the web, half of the message comes.
     after: bool = False
 
     def __str__(self) -> str:
@@ -95,3 +96,16 @@ class Injector:
 
     def has_fired(self, *kinds: Kind) -> bool:
         return self.fired and self.fault is not None and self.fault.kind in kinds
+
+
+class Line(ABC):
+    """The program's way to a server, on which each run's faults are injected."""
+
+    injector: Injector
+
+    @abstractmethod
+    def settle(self) -> None:
+        """Waits until the server is up, and has done all that the program told it before it ended."""
+
+    @abstractmethod
+    def close(self) -> None: ...

@@ -5,7 +5,7 @@ import socket
 import threading
 from contextlib import suppress
 
-from soak.faults.injector import Fault, Injector, Kind, Point
+from soak.faults.injector import Fault, Injector, Kind, Line, Point
 from soak.faults.protocols import Mysql, Postgres, Protocol
 from soak.servers import Server
 
@@ -13,7 +13,7 @@ CHUNK = 1 << 16
 HEADER = 5
 
 
-class Proxy:
+class Proxy(Line):
     def __init__(self, place: str, server: Server) -> None:
         self.place, self.server = place, server
         self.injector = Injector(None)
@@ -28,11 +28,11 @@ class Proxy:
         self.listener.close()
 
     def settle(self) -> None:
-        """Waits until the server is up, and has done all that the program told it before it ended."""
         with self.lock:
             while self.relays:
                 self.relays.pop().join()
         self.server.wait()
+        self.injector.took_effect |= self.server.free_disk()
 
     def accept(self) -> None:
         with suppress(OSError):

@@ -1,4 +1,4 @@
-"""GeoPackage, PostgreSQL, MariaDB and MySQL, edited in SQL and read through GDAL."""
+"""SQLite, GeoPackage, PostgreSQL, MariaDB and MySQL, edited in SQL and read through GDAL."""
 
 import shutil
 import struct
@@ -26,9 +26,9 @@ def select(dataset: Any, sql: str) -> list[Record]:
         dataset.ReleaseResultSet(layer)
 
 
-def source_crs() -> Any:
+def source_crs(code: int = SOURCE_EPSG) -> Any:
     crs = osr.SpatialReference()
-    crs.ImportFromEPSG(SOURCE_EPSG)
+    crs.ImportFromEPSG(code)
     crs.SetAxisMappingStrategy(osr.OAMS_TRADITIONAL_GIS_ORDER)
     return crs
 
@@ -74,33 +74,37 @@ class Database(Editable):
         self.execute(f"ALTER TABLE {table.name} ADD COLUMN {name} {kind} DEFAULT {self.literal(name, default)}")
 
 
-class GeoPackage(Database):
-    types = {"integer": "INTEGER", "real": "REAL", "text": "TEXT", "date": "DATE"}
+class Sqlite(Database):
+    types = {"integer": "BIGINT", "real": "REAL", "text": "TEXT", "date": "DATE"}
+    driver = "SQLite"
 
     @property
     def path(self) -> Path:
-        return self.folder / "city.gpkg"
+        return self.folder / f"city.{self.driver.lower()}"
+
+    def open(self, path: Path) -> Any:
+        return gdal.OpenEx(str(path), gdal.OF_UPDATE | gdal.OF_VECTOR, [self.driver], ["LIST_ALL_TABLES=YES"])
 
     def settings(self) -> str:
         return f'url = "{self.path}"'
 
     def execute(self, *statements: str) -> None:
-        dataset = gdal.OpenEx(str(self.path), gdal.OF_UPDATE | gdal.OF_VECTOR, ["GPKG"])
+        dataset = self.open(self.path)
         for statement in statements:
             # A watch may hold the file, and SQLite waits for it only before a transaction has read.
             select(dataset, {"BEGIN": "BEGIN IMMEDIATE", "COMMIT": "END"}.get(statement, statement))
 
     def define(self, table: Table, columns: list[str]) -> None:
-        driver = ogr.GetDriverByName("GPKG")
+        driver = ogr.GetDriverByName(self.driver)
         dataset = driver.Open(str(self.path), 1) if self.path.exists() else driver.CreateDataSource(str(self.path))
-        key_is_fid = table.key == ["code"] and table.columns["code"] == "integer"
         shape = ogr.CreateGeometryFromWkt(f"{table.shape} EMPTY").GetGeometryType() if table.shape else ogr.wkbNone
-        dataset.CreateLayer(table.name, source_crs(), shape, ["FID=code"] if key_is_fid else []).SyncToDisk()
+        options = [f"GEOMETRY_NAME={GEOMETRY}", *["FID=code"] * table.key_is_row_id]
+        dataset.CreateLayer(table.name, source_crs(), shape, options).SyncToDisk()
         del dataset
-        self.execute(*(f"ALTER TABLE {table.name} ADD COLUMN {column}" for column in columns[key_is_fid:]))
+        self.execute(*(f"ALTER TABLE {table.name} ADD COLUMN {column}" for column in columns[table.key_is_row_id :]))
 
     def geometry(self, wkb: bytes) -> str:
-        return f"x'{(struct.pack('<2sBBi', b'GP', 0, 1, SOURCE_EPSG) + wkb).hex()}'"
+        return f"x'{wkb.hex()}'"
 
     def read(self) -> dict[str, list[Record]]:
         if not self.path.exists():
@@ -110,14 +114,26 @@ class GeoPackage(Database):
             # A reader rolls back what a killed run left. It gets a copy, so that the next run has to do the same.
             shutil.rmtree(folder := folder.with_name("copy"), ignore_errors=True)
             shutil.copytree(self.folder, folder)
-        dataset = gdal.OpenEx(str(folder / self.path.name), gdal.OF_UPDATE | gdal.OF_VECTOR, ["GPKG"])
-        layers = [dataset.GetLayer(index) for index in range(dataset.GetLayerCount())]
+        dataset = self.open(folder / self.path.name)
+        every = (dataset.GetLayer(index) for index in range(dataset.GetLayerCount()))
+        layers = [layer for layer in every if layer.GetName() in (table.name for table in self.tables)]
         found = {layer.GetName(): records(layer) for layer in layers}
         if select(dataset, "SELECT * FROM pragma_integrity_check")[0]["integrity_check"] != "ok":
             raise Wrong(f"the {self.folder.name} is corrupt")
         for layer in layers if is_target else []:
             self.check_summaries(dataset, layer, found[layer.GetName()])
         return found
+
+    def check_summaries(self, dataset: Any, layer: Any, rows: list[Record]) -> None:
+        """Plain SQLite keeps none."""
+
+
+class GeoPackage(Sqlite):
+    types = Sqlite.types | {"integer": "INTEGER"}
+    driver = "GPKG"
+
+    def geometry(self, wkb: bytes) -> str:
+        return super().geometry(struct.pack("<2sBBi", b"GP", 0, 1, SOURCE_EPSG) + wkb)
 
     def check_summaries(self, dataset: Any, layer: Any, rows: list[Record]) -> None:
         name, column = layer.GetName(), layer.GetGeometryColumn()
@@ -141,12 +157,12 @@ class WalGeoPackage(GeoPackage):
 class OnServer(Database):
     """The program reaches it through a proxy; the editor and the judge directly."""
 
-    proxy: Proxy
+    line: Proxy
 
     def __init__(self, name: str, folder: Path, tables: list[Table], server: Server) -> None:
         super().__init__(name, folder, tables)
         self.server, self.database = server, folder.name
-        self.proxy = Proxy(folder.name, server)
+        self.line = Proxy(folder.name, server)
         self.connection: tuple[int, Any] | None = None
 
     @abstractmethod
@@ -182,7 +198,7 @@ class OnServer(Database):
 
 class Postgres(OnServer):
     def settings(self) -> str:
-        return f'url = "postgresql://postgres@127.0.0.1:{self.proxy.port}/{self.database}?sslmode=disable"'
+        return f'url = "postgresql://postgres@127.0.0.1:{self.line.port}/{self.database}?sslmode=disable"'
 
     def connect(self) -> Any:
         address = f"PG:host=127.0.0.1 port={self.server.port} user=postgres dbname={self.database}"
@@ -213,7 +229,7 @@ class Postgres(OnServer):
 
 class Mysql(OnServer):
     def settings(self) -> str:
-        return f'url = "mysql://root@127.0.0.1:{self.proxy.port}/{self.database}?ssl-mode=disabled"'
+        return f'url = "mysql://root@127.0.0.1:{self.line.port}/{self.database}?ssl-mode=disabled"'
 
     def connect(self) -> Any:
         address = f"MYSQL:sys,host=127.0.0.1,port={self.server.port},user=root,tables=sys_config"

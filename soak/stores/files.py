@@ -6,7 +6,8 @@ import json
 import os
 import time
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pyarrow
@@ -14,7 +15,8 @@ import pyarrow.parquet
 from osgeo import gdal, ogr
 
 from soak.history import GEOMETRY, VERSION, Change, Table, Value
-from soak.oracle import Record, Wrong, records
+from soak.oracle import DEGREES, Cells, Feature, Record, Wrong, cell, records
+from soak.stores import survey
 from soak.stores.databases import source_crs
 from soak.stores.store import Editable, Store
 
@@ -22,15 +24,22 @@ from soak.stores.store import Editable, Store
 @dataclass(frozen=True)
 class Format:
     extension: str
-    driver: str
+    driver: str = ""
     creation: tuple[str, ...] = ()
     loose: bool = False
     tolerance: float = Store.tolerance
     in_parts: bool = False
+    # The kinds of value that the driver has no field for.
+    as_text: tuple[str, ...] = ()
+    # In the place of a driver.
+    read: Callable[[Path], list[Record]] | None = None
+    write: Callable[[Path, Table], None] | None = None
 
 
 FORMATS = {
     "csv": Format("csv", "CSV", ("GEOMETRY=AS_WKT",), loose=True),
+    "tsv": Format("tsv", "CSV", ("GEOMETRY=AS_WKT", "SEPARATOR=TAB"), loose=True),
+    "dbase": Format("dbf", "ESRI Shapefile", ("ENCODING=UTF-8",), loose=True, in_parts=True),
     "shapefile": Format("shp", "ESRI Shapefile", ("ENCODING=UTF-8",), loose=True, in_parts=True),
     "zipped-shapefile": Format("zip", "ESRI Shapefile", loose=True),
     "geojson": Format("geojson", "GeoJSON"),
@@ -41,6 +50,12 @@ FORMATS = {
     "xlsx": Format("xlsx", "XLSX", loose=True),
     "json": Format("json", "JSON"),
     "jsonl": Format("jsonl", "JSONL"),
+    "kml": Format("kml", "LIBKML", loose=True, as_text=("date",)),
+    "mapinfo": Format("tab", "MapInfo File", ("ENCODING=CP936",), loose=True, as_text=("integer",)),
+    "cass": Format("dat", loose=True, tolerance=1e-3, read=survey.read_cass, write=survey.write_cass),
+    "boundary": Format("txt", loose=True, tolerance=1e-3, read=survey.read_boundary, write=survey.write_boundary),
+    "drawing": Format("dxf", loose=True, read=survey.read_drawing, write=survey.write_drawing),
+    "dxf": Format("dxf", loose=True, read=survey.read_extended_data),
 }
 FIELDS = {"integer": ogr.OFTInteger64, "real": ogr.OFTReal, "text": ogr.OFTString, "date": ogr.OFTDate}
 ARROW = {"integer": pyarrow.int64(), "real": pyarrow.float64(), "text": pyarrow.string(), "date": pyarrow.date32()}
@@ -54,6 +69,8 @@ def decode(geometry: bytes | str | dict[str, object]) -> object:
 
 
 def read_file(path: Path, form: Format) -> list[Record]:
+    if form.read:
+        return form.read(path)
     if form.driver == "Parquet":
         rows: list[Record] = pyarrow.parquet.ParquetFile(path).read(use_threads=False).to_pylist()
     elif form.driver == "JSON":
@@ -75,11 +92,11 @@ def read_file(path: Path, form: Format) -> list[Record]:
 
 
 def write_parquet(path: Path, table: Table) -> None:
-    def cell(kind: str, value: Value) -> object:
+    def typed(kind: str, value: Value) -> object:
         return datetime.date.fromisoformat(str(value)) if value and kind == "date" else value
 
     columns = {
-        name: pyarrow.array([cell(kind, row[name]) for row in table.rows], ARROW[kind])
+        name: pyarrow.array([typed(kind, row[name]) for row in table.rows], ARROW[kind])
         for name, kind in table.columns.items()
     }
     shapes = (row[GEOMETRY] and bytes(ogr.CreateGeometryFromWkt(row[GEOMETRY]).ExportToWkb()) for row in table.rows)
@@ -96,18 +113,34 @@ def write_json(path: Path, table: Table, form: Format) -> None:
 
 def write_layer(path: Path, table: Table, form: Format) -> None:
     dataset = ogr.GetDriverByName(form.driver).CreateDataSource(str(path))
-    shape = ogr.CreateGeometryFromWkt(f"{table.shape} EMPTY").GetGeometryType()
-    layer = dataset.CreateLayer(table.name, source_crs(), shape, list(form.creation))
+    shape = ogr.CreateGeometryFromWkt(f"{table.shape} EMPTY").GetGeometryType() if table.shape else ogr.wkbNone
+    crs = source_crs(DEGREES.source) if form.driver == "LIBKML" else source_crs()
+    layer = dataset.CreateLayer(table.name, crs if table.shape else None, shape, list(form.creation))
     columns = table.columns | ({GEOMETRY: "text"} if form.driver == "XLSX" else {})
     for name, kind in columns.items():
-        layer.CreateField(ogr.FieldDefn(name, FIELDS[kind]))
+        layer.CreateField(ogr.FieldDefn(name, FIELDS["text" if kind in form.as_text else kind]))
     for row in table.rows:
         feature = ogr.Feature(layer.GetLayerDefn())
         for name in columns:
             feature.SetField(name, row[name])
-        if GEOMETRY not in columns:
+        if table.shape and GEOMETRY not in columns:
             feature.SetGeometry(row[GEOMETRY] and ogr.CreateGeometryFromWkt(row[GEOMETRY]))
         layer.CreateFeature(feature)
+
+
+def write_file(path: Path, table: Table, form: Format) -> None:
+    if form.write:
+        form.write(path, table)
+    elif form.driver == "Parquet":
+        write_parquet(path, table)
+    elif form.driver.startswith("JSON"):
+        write_json(path, table, form)
+    elif form.extension == "tsv":
+        # Under any other extension GDAL would make a folder.
+        write_layer(path.with_suffix(".csv"), table, form)
+        path.with_suffix(".csv").rename(path)
+    else:
+        write_layer(path, table, form)
 
 
 class Folder(Store):
@@ -124,25 +157,32 @@ class Files(Folder, Editable):
     """A file for each table."""
 
     def path(self, table: Table) -> Path:
-        return self.folder / f"{table.name}.{self.form.extension}"
+        return self.folder / f"{table.name}.{self.form_of(table).extension}"
 
     def settings(self) -> str:
-        return f'url = "{self.folder if self.tables[1:] else self.path(self.tables[0])}"\nformat = "{self.name}"'
+        url = self.folder if self.tables[1:] else self.path(self.tables[0])
+        encoding = f'\nencoding = "{survey.ENCODING}"' * (self.name in ("cass", "boundary"))
+        return f'url = "{url}"\nformat = "{self.form.extension}"{encoding}'
+
+    def files(self, table: Table) -> dict[Path, Table]:
+        """Each with the rows that belong in it."""
+        return {self.path(table): table}
+
+    def form_of(self, table: Table) -> Format:
+        return self.form
 
     def read(self) -> dict[str, list[Record]]:
         return {
-            table.name: read_file(self.path(table), self.form) for table in self.tables if self.path(table).exists()
+            table.name: [row for path in self.files(table) for row in read_file(path, self.form_of(table))]
+            for table in self.tables
+            if all(path.exists() for path in self.files(table))
         }
 
     def create(self) -> None:
         self.wipe()
         for table in self.tables:
-            if self.form.driver == "Parquet":
-                write_parquet(self.path(table), table)
-            elif self.form.driver.startswith("JSON"):
-                write_json(self.path(table), table, self.form)
-            else:
-                write_layer(self.path(table), table, self.form)
+            for path, share in self.files(table).items():
+                write_file(path, share, self.form_of(table))
         # A run would wait for a fresh file to come to rest.
         for part in self.folder.rglob("*"):
             os.utime(part, (time.time() - 60,) * 2)
@@ -152,6 +192,31 @@ class Files(Folder, Editable):
 
     def add_column(self, table: Table, name: str, default: Value) -> None:
         self.create()
+
+
+class Pattern(Files):
+    """One table in several files. An edit moves its row to a later one, so files come and go."""
+
+    def settings(self) -> str:
+        # A file of one row may be too short to show its encoding.
+        return f'url = "{self.folder}/{self.tables[0].name}-*.{self.form.extension}"\nencoding = "UTF-8"'
+
+    def files(self, table: Table) -> dict[Path, Table]:
+        shares: dict[Path, Table] = {}
+        for row in table.rows:
+            path = self.path(table).with_stem(f"{table.name}-{int(row[VERSION] or 0) // 40}")
+            shares.setdefault(path, replace(table, rows=[])).rows.append(row)
+        return shares
+
+
+class Tree(Files):
+    """A folder whose second table is of another format."""
+
+    def settings(self) -> str:
+        return f'url = "{self.folder}"'
+
+    def form_of(self, table: Table) -> Format:
+        return self.form if table is self.tables[0] else FORMATS["geojson"]
 
 
 class Feed(Folder):
@@ -168,6 +233,13 @@ class Feed(Folder):
         self.consumed: Counter[str] = Counter()
         self.flaws: list[str] = []
         self.rows: dict[str, list[Record]] = {}
+        # The records that need not follow from those before, by table, operation and key.
+        self.excused: set[tuple[str, str, Cells]] = set()
+
+    def excuse(self, table: Table, rejects: list[Feature], is_recopy: bool) -> None:
+        """A reject that a recopy left out gets an I once it is corrected, and a D once it is deleted."""
+        operations = "DI" * is_recopy
+        self.excused |= {(table.name, each, row.identity(table)) for each in operations for row in rejects}
 
     def read(self) -> dict[str, list[Record]]:
         for table in self.tables:
@@ -194,6 +266,8 @@ class Feed(Folder):
             if operation == "I" and not table.key:
                 old = None
             is_known = old is not None and cells(old, list(table.columns)) == cells(change, list(table.columns))
-            if not self.may_repeat and ((operation == "I") != (old is None) or (operation == "U" and is_known)):
+            own = tuple((name, cell(table.columns[name], change[name])) for name in table.key)
+            is_excused = self.may_repeat or (table.name, operation, own) in self.excused
+            if not is_excused and ((operation == "I") != (old is None) or (operation == "U" and is_known)):
                 self.flaws.append(f"{table.name}: {operation} of {identity} is doubled, or follows a lost record")
             rows[:] = [row for row in rows if row is not old] + [change] * (operation != "D")

@@ -4,7 +4,7 @@ import shutil
 from abc import ABC, abstractmethod
 from pathlib import Path
 
-from soak.faults.proxy import Proxy
+from soak.faults.injector import Line
 from soak.history import Change, Table, Value
 from soak.oracle import Record
 
@@ -18,7 +18,7 @@ class Store(ABC):
     transactional = True
     # A table is several files, which no one rename replaces. It is missing between the first and the last.
     may_vanish = False
-    proxy: Proxy | None = None
+    line: Line | None = None
 
     def __init__(self, name: str, folder: Path, tables: list[Table]) -> None:
         """`folder` is named after its role: source or target."""
@@ -43,8 +43,8 @@ class Store(ABC):
         return {path.name.removesuffix("-journal") for path in paths}
 
     def close(self) -> None:
-        if self.proxy:
-            self.proxy.close()
+        if self.line:
+            self.line.close()
 
 
 class Editable(Store):
