@@ -16,6 +16,8 @@ pub fn directions(crs: &Crs) -> Vec<&str> {
 pub struct References {
     /// FME means the authority's order by the short form too.
     pub is_from_fme: bool,
+    /// GDAL states each geometry's heights on the geometry, and its envelopes have them if any feature does.
+    pub is_from_gdal: bool,
     /// By EPSG code, and whether the authority puts north first.
     known: HashMap<i32, (Crs, bool)>,
 }

@@ -285,7 +285,7 @@ impl Spatial {
         wkb: &mut Vec<u8>,
     ) -> Flat<Option<Malformed>> {
         let mut reading = Reading::default();
-        let figure = reading.figure(geometry, defaults.dimension);
+        let figure = reading.figure(geometry, if references.is_from_gdal { 2 } else { defaults.dimension });
         let figure = if reading.fault.is_some() { return Ok(reading.fault) } else { figure? };
         let reference = reading.srs_name.or(defaults.srs_name).map(|name| references.resolve(name)).transpose()?;
         let code = reference.map(|(code, _)| code).or(self.declared_code);

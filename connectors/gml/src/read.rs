@@ -82,6 +82,7 @@ impl GmlReader {
                 && ["gfs", "resolved.gml"].iter().all(|own| !path.with_extension(own).exists()),
         )?;
         self.references.is_from_fme = head.contains(r#"xmlns:fme="http://www.safe.com/gml/fme""#);
+        self.references.is_from_gdal = head.contains(r#"="http://ogr.maptools.org/""#);
         let has_schema = schema_path.exists();
         if has_schema {
             schema::layers(&schema_path, &mut self.references)?

@@ -287,3 +287,14 @@ fn damage_is_named_with_its_place_and_no_other_file_is_read() {
         assert!(!program.path("a.gpkg").exists());
     }
 }
+
+#[test]
+fn a_flat_line_beside_one_with_heights_stays_flat_without_an_envelope_of_its_own() {
+    let program = program();
+    let lines = ["LINESTRING (1 2,3 4,5 6)", "LINESTRING Z (1 2 3,4 5 6)"];
+    program.write("in.csv", format!("id,WKT\n1,\"{}\"\n2,\"{}\"\n", lines[0], lines[1]));
+    let options = "-select id -dsco FORMAT=GML3.2 -dsco WRITE_FEATURE_BOUNDED_BY=NO";
+    gdal(&program, &format!("gdal.VectorTranslate('in.gml', 'in.csv', options='{options}')"));
+    let read = program.run("convert in.gml - --target-format csv").succeeds().replace(", ", ",");
+    assert!(lines.iter().all(|line| read.contains(line)), "{read}");
+}
