@@ -14,6 +14,7 @@ pub(crate) const MAX_COLUMNS: usize = 32_000;
 
 pub(crate) fn too_many_columns() -> Error {
     Error::data(format!("it has more columns than the limit of {MAX_COLUMNS}"))
+        .with_cure("check that its rows end with line ends, or split it")
 }
 
 pub(crate) fn is_blank(cell: &str) -> bool {

@@ -59,7 +59,11 @@ pub fn layer_shape(column: &GeometryColumn, first: &[Shape]) -> Shape {
 #[inline]
 pub fn unlike_layer(layer: Shape, shape: Shape, is_of_kind: bool) -> Option<String> {
     if !is_of_kind {
-        return Some(format!("a {} layer cannot hold a {}", layer.geometry_type.name(), shape.geometry_type.name()));
+        return Some(format!(
+            "a {} layer cannot hold a {} (`where` or --where picks the rows of one kind)",
+            layer.geometry_type.name(),
+            shape.geometry_type.name()
+        ));
     }
     let dimensions = [("heights", shape.has_z, layer.has_z), ("measures", shape.has_m, layer.has_m)];
     let (what, has_them, _) = dimensions.into_iter().find(|(_, own, wanted)| own != wanted)?;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use datumsync_connector::wkb::{self, Bounds, GeometryType, Shape};
-use datumsync_connector::{Batch, Cells, Column, ColumnType, Fault, Key, Result, Table, Value, WriteMode};
+use datumsync_connector::{Batch, Cells, ColumnType, Fault, Key, Result, Table, Value, WriteMode};
 
 use super::{Transaction, adapt, plan};
 use crate::format::blob;

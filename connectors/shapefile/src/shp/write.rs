@@ -143,7 +143,10 @@ impl ShapeWriter {
         }
         let fits = |own: &ShapeType| own.class == class || (own.class, class) == (Class::MultiPoint, Class::Point);
         let Some(own) = self.shape_type.filter(fits) else {
-            return Err(format!("a Shapefile holds one kind of geometry, and a {name} is not that of the other rows"));
+            return Err(format!(
+                "a Shapefile holds one kind of geometry, and a {name} is not that of the other rows (`where` or \
+                 --where picks the rows of one kind)"
+            ));
         };
         if (shape.has_z && !own.has_z) || (shape.has_m && !own.has_m) {
             return Err("it has heights or measures, and the Shapefile was begun with rows that have none".to_owned());
