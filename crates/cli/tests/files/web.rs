@@ -462,3 +462,14 @@ fn rows_that_leave_an_answer_of_a_round_size_are_not_taken_for_deleted() {
     convert(&program(), &format!("http://{address}/log"), "csv").fails(1, &["exactly 1000", "--format json"]);
     assert_eq!(convert(&program(), &format!("http://{address}/log.json"), "csv").succeeds().lines().count(), 1001);
 }
+
+#[test]
+fn no_note_names_a_list_that_the_pages_do_not_have() {
+    let address = serve(|path, _| match path {
+        "/first" => page("", json!({"results": [{"id": 1}], "next": "/second"})),
+        _ => page("", json!({"results": [{"id": 2}], "next": null})),
+    });
+    let ran = convert(&program(), &format!("http://{address}/first"), "jsonl");
+    assert!(!ran.stderr.contains("\"data\""), "{}", ran.stderr);
+    assert_eq!(ran.succeeds().lines().count(), 2);
+}

@@ -21,6 +21,9 @@ const FAMILY: &str = "json";
 /// The [`datumsync_connector::Column::declared`] of a geometry that is a GeoJSON object.
 const AS_OBJECT: &str = "GeoJSON";
 
+/// Starts the note that names the list which is read.
+pub(crate) const LIST_NOTE: &str = "the records are those in";
+
 /// All three read any of the three; they differ in what they write.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Json {

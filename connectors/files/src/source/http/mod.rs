@@ -16,6 +16,7 @@ use datumsync_connector::{At, Batch, Capture, Error, Result, Sink, Source, Store
 
 use super::union::Union;
 use super::{cannot_capture, recall};
+use crate::formats::json::LIST_NOTE;
 use crate::text::Charset;
 use crate::{Habits, Options, Reader, Scratch, format_named, table_name};
 use client::{Answer, Client, parameter};
@@ -46,6 +47,7 @@ pub struct HttpSource {
     note: Option<String>,
     /// See [`Pager::unconfirmed`].
     unconfirmed: Option<u64>,
+    has_joined_pages: bool,
     /// It outlasts the snapshot, since a target may copy definitions from it until it commits.
     folder: Option<Scratch>,
 }
@@ -74,7 +76,7 @@ impl HttpSource {
             extension_in(url).map(|own| own.to_ascii_lowercase()).filter(|own| opener.extension_of(own).is_some());
         let extension = format.and_then(|name| opener.extension_of(name)).map(str::to_owned).or(own);
         let url = Url::parse(url)?;
-        let (client, (habits, last_read, snapshot, note, unconfirmed, folder)) =
+        let (client, (habits, last_read, snapshot, note, unconfirmed, has_joined_pages, folder)) =
             (Client::new(&url, password), Default::default());
         Ok(HttpSource {
             url,
@@ -87,6 +89,7 @@ impl HttpSource {
             snapshot,
             note,
             unconfirmed,
+            has_joined_pages,
             folder,
         })
     }
@@ -121,6 +124,7 @@ impl HttpSource {
         let is_named_after_file = reader.tables()? == [table_name(&path)];
         let mut union = Union::default();
         union.add(self.url.to_string(), reader, is_named_after_file.then_some(name.as_str()))?;
+        self.has_joined_pages = pager.has_joined_pages();
         (self.note, self.unconfirmed) = (pager.note, pager.unconfirmed);
         Ok((union, folder))
     }
@@ -215,7 +219,9 @@ impl Source for HttpSource {
     }
 
     fn left_behind(&mut self) -> Result<Vec<String>> {
-        Ok(self.snapshot()?.notes()?.into_iter().chain(self.note.clone()).collect())
+        let notes = self.snapshot()?.notes()?.into_iter();
+        // Joined pages are in a list of our own, whose name means nothing to the user.
+        Ok(notes.filter(|note| !(self.has_joined_pages && note.contains(LIST_NOTE))).chain(self.note.clone()).collect())
     }
 
     fn waiting_editors(&self) -> Option<datumsync_connector::Probe> {
