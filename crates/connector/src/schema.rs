@@ -23,8 +23,12 @@ pub struct Table {
     pub possible_cap: Option<u64>,
     /// For a sync that has read an earlier version of the source.
     pub open_rows: Vec<OpenRow>,
+    /// Whether the columns' types follow their values, and so may be others in the next version of the source.
+    pub has_guessed_types: bool,
     /// Where types follow the values, the columns that have none, and are text for want of a type.
     pub blank_columns: Vec<String>,
+    /// Likewise those that have a number with a fraction, whatever else they hold.
+    pub fractional_columns: Vec<String>,
 }
 
 /// The last row of a file, where no line end shows that its last cell is whole.

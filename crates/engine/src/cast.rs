@@ -62,17 +62,56 @@ pub(crate) fn cast_cells(
     batch: &mut Batch,
     is_chosen: impl Fn(Value) -> bool,
 ) -> Result<()> {
+    convert(table, index, batch, None, |value, kind, out| match is_chosen(value) {
+        true => cast_value(value, kind, out),
+        false => Ok(value),
+    })
+}
+
+/// The same for types that earlier values have shown. Nobody asked for those, so `007` is no number here.
+pub(crate) fn keep(table: &Table, columns: &[usize], batch: &mut Batch) -> Result<()> {
+    let cure = "The column has the type of its earlier values; `sync --recopy --allow-mass-change` types it afresh, \
+                without the rows that only the target has";
+    columns.iter().try_for_each(|&index| convert(table, index, batch, Some(cure), kept_value))
+}
+
+fn kept_value<'a>(value: Value<'a>, kind: &ColumnType, out: &'a mut String) -> Result<Value<'a>, Misspelt> {
+    match (kind, value) {
+        (ColumnType::Any, _)
+        | (_, Value::Null)
+        | (ColumnType::Int64, Value::Int(_))
+        | (ColumnType::Float64, Value::Real(_)) => Ok(value),
+        (ColumnType::Int64 | ColumnType::Float64, _) => {
+            let text = value.to_string();
+            let text = text.trim();
+            let plain = if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.') } else { text };
+            let whole = plain.parse().ok().filter(|own: &i64| own.to_string() == plain).map(Value::Int);
+            let real = plain.parse().ok().filter(|own: &f64| own.is_finite() && own.to_string() == plain);
+            let number = if *kind == ColumnType::Int64 { whole } else { real.map(Value::Real) };
+            number.or(text.is_empty().then_some(Value::Null)).ok_or("is not a number like the earlier ones")
+        }
+        _ => cast_value(value, kind, out),
+    }
+}
+
+fn convert(
+    table: &Table,
+    index: usize,
+    batch: &mut Batch,
+    cure: Option<&'static str>,
+    typed: impl for<'a> Fn(Value<'a>, &ColumnType, &'a mut String) -> Result<Value<'a>, Misspelt>,
+) -> Result<()> {
     let column = &table.columns[index];
     let mut builder = BatchBuilder::of_column(&column.kind);
     let cells = Cells::new(&batch.columns[index])?;
     let mut text = String::new();
     for row in 0..batch.rows {
         let value = cells.get(row);
-        let cast = if is_chosen(value) { cast_value(value, &column.kind, &mut text) } else { Ok(value) };
         builder.push(
             0,
-            cast.unwrap_or_else(|why| {
-                batch.flaws.push(Fault::new(row, format!("the value of column {:?} {why}", column.name)));
+            typed(value, &column.kind, &mut text).unwrap_or_else(|why| {
+                let reason = format!("the value of column {:?} {why}", column.name);
+                batch.flaws.push(Fault { cure, ..Fault::new(row, reason) });
                 value
             }),
         );

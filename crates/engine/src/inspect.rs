@@ -25,7 +25,7 @@ impl Engine {
     /// What a sync would do, from the tables' definitions alone.
     pub fn survey(&mut self) -> Result<Check> {
         self.look(|run| {
-            let plan = run.plan(true, Default::default())?;
+            let plan = run.plan(true, &SyncOptions::default(), Default::default())?;
             let tables = plan.tables.iter().map(|table| table_check(table, Strategy::Copy)).collect();
             let operations: BTreeSet<String> = plan.operations.into_values().collect();
             let operation = operations.first().filter(|_| plan.transformations.len() == 1).cloned();

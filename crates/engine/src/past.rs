@@ -43,21 +43,43 @@ impl TableRecord {
     }
 }
 
-/// The index in the source and the name in the target of each blank column that no setting gives a type.
-fn blank_columns(Selection { source, rule, .. }: &Selection) -> impl Iterator<Item = (usize, &str)> {
+/// The index in the source and the name in the target of each column whose type follows its values.
+fn guessed_columns(Selection { source, rule, .. }: &Selection) -> impl Iterator<Item = (usize, &str)> {
     let is_typed = |name: &str| rule.types.keys().any(|own| own.eq_ignore_ascii_case(name));
-    let names = source.blank_columns.iter().filter(move |name| !is_typed(name) && !rule.computes(name));
-    names.filter_map(|name| Some((source.column_index(name)?, rule.new_name(name))))
+    let names = source.columns.iter().map(|column| column.name.as_str()).enumerate();
+    let guessed = names.filter(move |(_, name)| source.has_guessed_types && !is_typed(name) && !rule.computes(name));
+    guessed.map(|(index, name)| (index, rule.new_name(name)))
 }
 
-/// A column that is blank today keeps the type that its values have shown.
-pub(crate) fn keep_types(selection: &mut Selection, record: &TableRecord) {
-    let shown = blank_columns(selection).filter_map(|(index, name)| Some((index, record.shown_type(name)?.clone())));
-    let kept: Vec<_> =
-        shown.filter(|(_, kind)| !matches!(kind, ColumnType::Geometry(_) | ColumnType::Text { .. })).collect();
-    for (index, kind) in kept {
+fn blank_columns(selection: &Selection) -> impl Iterator<Item = (usize, &str)> {
+    let source = &selection.source;
+    guessed_columns(selection).filter(|(index, _)| source.blank_columns.contains(&source.columns[*index].name))
+}
+
+/// A column keeps the type that its values have shown, if it is blank today, or unless the table starts afresh.
+pub(crate) fn keep_types(selection: &mut Selection, record: &TableRecord, is_afresh: bool) {
+    use ColumnType::*;
+    let source = &selection.source;
+    // The types of a step's results say nothing of its input.
+    let is_bound = !is_afresh && selection.rule.python.is_none();
+    let kept = guessed_columns(selection).filter_map(|(index, name)| {
+        let (shown, own) = (record.shown_type(name)?, &source.columns[index]);
+        let is_kept = match (shown, &own.kind) {
+            (Geometry(_), _) | (Text { .. }, Text { .. }) => false,
+            _ if source.blank_columns.contains(&own.name) => true,
+            (Int64, Any) if is_bound && source.fractional_columns.contains(&own.name) => return Some((index, Float64)),
+            (Int64 | Float64 | Text { .. }, Any)
+            | (Any | Text { .. }, Int64 | Float64)
+            | (Any | Int64 | Float64 | Date | Time | Timestamp { .. }, Text { .. })
+            | (Timestamp { .. }, Date)
+            | (Text { .. }, Date | Time | Timestamp { .. }) => is_bound,
+            _ => false,
+        };
+        is_kept.then(|| (index, shown.clone()))
+    });
+    for (index, kind) in kept.collect::<Vec<_>>() {
         let column = &mut selection.rows.columns[index + usize::from(selection.rows.has_surrogate_key)];
         *column = Column::new(&column.name, kind);
-        selection.casts.push(index);
+        selection.kept.push(index);
     }
 }

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use datumsync_connector::wkb::Bounds;
 use datumsync_connector::{At, Column, ColumnType, Crs, Error, Result, Table};
 
+use crate::filter::Filter;
 use crate::fingerprint::fingerprint;
 use crate::past::keep_types;
 use crate::records::TableRecord;
 use crate::reprojection::{Operations, Reprojection};
 use crate::select::{Selection, find_column, find_columns, select};
 use crate::shape::{CoordinatePair, PointColumn, Steps, withhold_metadata};
-use crate::{Coordinates, Geometries, Mode, OnError, Run};
+use crate::{Coordinates, Geometries, Mode, OnError, Run, SyncOptions};
 
 pub(crate) struct Plan {
     pub tables: Vec<TablePlan>,
@@ -76,15 +77,15 @@ impl TablePlan {
 
 impl Run<'_> {
     /// `operations` are PROJ's earlier choices that still bind.
-    pub(crate) fn plan(&mut self, keeps_state: bool, operations: Operations) -> Result<Plan> {
-        let mut plan = self.plan_as_far_as_python(keeps_state, operations.clone())?;
+    pub(crate) fn plan(&mut self, keeps_state: bool, options: &SyncOptions, operations: Operations) -> Result<Plan> {
+        let mut plan = self.plan_as_far_as_python(keeps_state, options, operations.clone())?;
         let mut trials = HashMap::new();
         for table in &plan.tables {
             trials.extend(self.try_python(table).at(table.selection.place())?);
         }
         // Trying a step takes a new snapshot, in which the tables may differ.
         if !trials.is_empty() {
-            plan = self.plan_as_far_as_python(keeps_state, operations)?;
+            plan = self.plan_as_far_as_python(keeps_state, options, operations)?;
         }
         for table in &mut plan.tables {
             let place = table.selection.place();
@@ -100,18 +101,30 @@ impl Run<'_> {
         Ok(plan)
     }
 
-    fn plan_as_far_as_python(&mut self, keeps_state: bool, mut operations: Operations) -> Result<Plan> {
+    fn plan_as_far_as_python(
+        &mut self,
+        keeps_state: bool,
+        options: &SyncOptions,
+        mut operations: Operations,
+    ) -> Result<Plan> {
         let selections = select(self.job, self.source.source, keeps_state)?;
         self.refuse_writing_to_the_source(&selections)?;
         let extents = extents_by_crs(&selections);
+        let is_one_of_all = self.job.tables.is_empty() && selections.len() > 1;
         let mut tables = Vec::new();
         for mut selection in selections {
             if let Some(record) = self.records.own(self.job, &selection).filter(|_| keeps_state) {
                 keep_spelling(&mut selection.rows, record);
-                keep_types(&mut selection, record);
+                let may_lose_rows = self.job.mode != Mode::Upsert || options.allow_mass_change;
+                let is_afresh = may_lose_rows && options.recopy.includes(&selection);
+                keep_types(&mut selection, record, is_afresh);
             }
             let place = selection.place();
-            tables.push(self.plan_table(selection, &extents, &mut operations).at(place)?);
+            if let Some(text) = &selection.rule.filter {
+                let filter = Filter::new(text, &selection.typed_source(), self.job);
+                selection.filter = Some(filter.map_err(|error| selection.secrets.mask_error(error)).at(&place)?);
+            }
+            tables.push(self.plan_table(selection, is_one_of_all, &extents, &mut operations).at(place)?);
         }
         Ok(Plan { tables, operations, transformations: Vec::new(), notes: Vec::new() })
     }
@@ -119,6 +132,7 @@ impl Run<'_> {
     fn plan_table(
         &mut self,
         selection: Selection,
+        is_one_of_all: bool,
         extents: &Extents,
         operations: &mut Operations,
     ) -> Result<TablePlan> {
@@ -138,7 +152,20 @@ impl Run<'_> {
         let mut lacks_geometry =
             job.geometries == Geometries::Essential && geometries.is_empty() && pairs.iter().all(|pair| !pair.point);
         for Coordinates { east, north, point } in pairs {
-            let columns = [find_column(rows, east).at("east")?, find_column(rows, north).at("north")?];
+            let find = |name| {
+                find_column(rows, name).map_err(|error| match error.cure().filter(|_| is_one_of_all) {
+                    Some(cure) => {
+                        let cure = format!("{cure}; if this table has no coordinates, leave it out with --exclude");
+                        error.with_cure(cure)
+                    }
+                    None => error,
+                })
+            };
+            let columns = [find(east).at("east")?, find(north).at("north")?];
+            if columns[0] == columns[1] {
+                return Err(Error::usage(format!("column {east:?} is named twice, as east and as north"))
+                    .with_cure("name two columns in `coordinates` (--east, --north)"));
+            }
             let reprojection = reprojection_from(first_crs(rows))?;
             if *point || std::mem::take(&mut lacks_geometry) {
                 points.push((columns, reprojection.clone()));

@@ -4,7 +4,7 @@ use std::thread;
 
 use datumsync_connector::{At, Batch, Change, Error, Key, Op, Places, Result, Sink, Source, Table};
 
-use crate::cast::cast;
+use crate::cast::{cast, keep};
 use crate::cut::CutSigns;
 use crate::diff::{Differ, KEY_CURE, Ledger, Scanned};
 use crate::flow::{Outlet, Piece, ended_early, flow};
@@ -210,6 +210,9 @@ impl Reading {
         self.rows_read += batch.rows as u64;
         if !selection.casts.is_empty() {
             cast(&selection.typed_source(), &selection.casts, &mut batch)?;
+        }
+        if !selection.kept.is_empty() {
+            keep(&selection.typed_source(), &selection.kept, &mut batch)?;
         }
         if let Some(tracker) = &mut self.watermark {
             tracker.observe(&batch)?;

@@ -20,7 +20,10 @@ pub(crate) struct Selection {
     pub rows: Table,
     /// Indexes into `source`.
     pub casts: Vec<usize>,
+    /// The columns that keep the type of their earlier values, likewise.
+    pub kept: Vec<usize>,
     pub watermark: Option<usize>,
+    /// Set by the plan, once the types are settled.
     pub filter: Option<Filter>,
     /// Those of the rule's `drop` that were read for the steps or are made by them, and a row id that a step reads.
     pub dropped_last: Vec<String>,
@@ -120,6 +123,9 @@ pub(crate) fn select(job: &Job, source: &mut dyn Source, keeps_state: bool) -> R
 }
 
 fn apply_rule(rule: TableRule, mut table: Table, capture: Option<CaptureMethod>, job: &Job) -> Result<Selection> {
+    if job.mode == Mode::Upsert && table.has_guessed_types && table.estimated_rows == Some(0) {
+        add_named_columns(&rule, &mut table);
+    }
     let key_is_declared = choose_key(&rule, &mut table, capture.is_some())?;
     let (unread, dropped_last) = choose_columns(&rule, &table, job.hash_key.is_some())?;
     let source = without_columns(table, &unread);
@@ -141,7 +147,6 @@ fn apply_rule(rule: TableRule, mut table: Table, capture: Option<CaptureMethod>,
         rows.columns[index] = Column { kind: kind.clone(), declared: None, ..source.columns[index].clone() };
         casts.push(index);
     }
-    let filter = rule.filter.as_ref().map(|text| Filter::new(text, &rows, job)).transpose()?;
     let watermark = find_watermark(&rule, &source, capture)?;
     if capture.is_some() && source.key.is_empty() {
         let mut taken = source.clone();
@@ -158,13 +163,27 @@ fn apply_rule(rule: TableRule, mut table: Table, capture: Option<CaptureMethod>,
         source,
         rows,
         casts,
+        kept: Vec::new(),
         watermark,
-        filter,
+        filter: None,
         dropped_last,
         capture,
         key_is_declared,
         is_feed: job.mode == Mode::Feed,
     })
+}
+
+/// A day without records has no columns either.
+fn add_named_columns(rule: &TableRule, table: &mut Table) {
+    let coordinates = rule.coordinates.iter().flat_map(|pair| [&pair.east, &pair.north]);
+    let read = rule.key.iter().flatten().chain(&rule.watermark).chain(&rule.required).chain(coordinates);
+    let last = rule.drop.iter().chain(rule.rename.keys()).filter(|name| !rule.computes(name));
+    for name in read.chain(last) {
+        if table.column_index(name).is_none() {
+            table.columns.push(Column::new(name, ColumnType::Text { max_chars: None }));
+            table.blank_columns.push(name.clone());
+        }
+    }
 }
 
 /// Sets the table's key, and returns whether only the user vouches for it.

@@ -123,11 +123,7 @@ impl Run<'_> {
 
     fn choose_for(&mut self, plan: &TablePlan, options: &SyncOptions, notes: &mut Vec<String>) -> Result<Strategy> {
         let selection = &plan.selection;
-        let is_recopy = match &options.recopy {
-            Recopy::None => false,
-            Recopy::All => true,
-            Recopy::Tables(names) => names.iter().any(|name| selection.is_named(name)),
-        };
+        let is_recopy = options.recopy.includes(selection);
         let takes_over = is_recopy && self.job.if_exists != IfExists::Fail;
         if let Some(record) = self.records.tables.get_mut(&table_id(selection)).filter(|_| takes_over) {
             // What is known of its rows still holds, and keeps an archive from being replaced.
@@ -271,6 +267,16 @@ impl Run<'_> {
     }
 }
 
+impl Recopy {
+    pub(crate) fn includes(&self, selection: &Selection) -> bool {
+        match self {
+            Recopy::None => false,
+            Recopy::All => true,
+            Recopy::Tables(names) => names.iter().any(|name| selection.is_named(name)),
+        }
+    }
+}
+
 /// How the changes of a table that is in step are found.
 pub(crate) fn incremental(selection: &Selection, record: &TableRecord) -> Strategy {
     let column = selection.watermark.map(|index| &selection.source.columns[index].name);
@@ -320,6 +326,9 @@ fn break_with(record: &TableRecord, plan: &TablePlan, mode: Mode) -> Option<Stri
             None => return Some(format!("its column {name:?} was dropped or renamed in the source")),
             // Only a mirror can be copied afresh without loss, once the first value shows a column's type.
             Some(column) if mode != Mode::Mirror && record.shown_type(name).is_none() && !is_geometry(column) => {}
+            // A sheet's first time of day.
+            Some(Column { kind: ColumnType::Timestamp { zoned: false }, .. })
+                if *was == ColumnType::Date && plan.selection.source.has_guessed_types => {}
             Some(column) if !differ_at_most_in_size(was, &column.kind) => {
                 return Some(format!("its column {name:?} has another type in the source"));
             }

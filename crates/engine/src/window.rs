@@ -70,7 +70,7 @@ impl Run<'_> {
     pub(crate) fn prepare(&mut self, keeps_state: bool, options: &SyncOptions) -> Result<Prepared> {
         let binding = keeps_state && options.recopy != Recopy::All;
         let operations = if binding { self.records.pipeline.operations.clone() } else { Default::default() };
-        let mut plan = self.plan(keeps_state, operations)?;
+        let mut plan = self.plan(keeps_state, options, operations)?;
         let strategies = self.choose(&mut plan, options)?;
         Ok((plan, strategies))
     }

@@ -137,19 +137,30 @@ fn merge(all: &mut Table, next: Table) -> Result<()> {
     all.columns.retain(|column| !column.is_row_id);
     all.extent = None;
     all.open_rows.extend_from_slice(&next.open_rows);
-    all.blank_columns.retain(|name| next.column_index(name).is_none() || next.blank_columns.contains(name));
+    all.has_guessed_types &= next.has_guessed_types;
     all.estimated_rows = all.estimated_rows.zip(next.estimated_rows).map(|(a, b)| a + b);
     for column in &mut all.columns {
         column.nullable |= next.column_index(&column.name).is_none();
     }
     for column in next.columns.into_iter().filter(|column| !column.is_row_id) {
+        let is_blank = next.blank_columns.contains(&column.name);
+        let has_fractions = next.fractional_columns.contains(&column.name);
         let Some(index) = all.column_index(&column.name) else {
+            all.blank_columns.extend(is_blank.then(|| column.name.clone()));
+            all.fractional_columns.extend(has_fractions.then(|| column.name.clone()));
             all.columns.push(Column { nullable: true, ..column });
             continue;
         };
         let known = &mut all.columns[index];
         known.nullable |= column.nullable;
-        if (&known.kind, &known.declared) != (&column.kind, &column.declared) {
+        all.fractional_columns.extend(has_fractions.then(|| known.name.clone()));
+        // A file in which it is blank says nothing of its type.
+        if is_blank {
+            continue;
+        } else if let Some(place) = all.blank_columns.iter().position(|name| *name == known.name) {
+            all.blank_columns.remove(place);
+            (known.kind, known.declared) = (column.kind, column.declared);
+        } else if (&known.kind, &known.declared) != (&column.kind, &column.declared) {
             known.kind = widest(&known.kind, &column.kind).at(format_args!("column {:?}", column.name))?;
             known.declared = None;
         }

@@ -95,3 +95,15 @@ fn in_a_folder_a_map_with_such_columns_gets_no_second_geometry() {
     program.run(&format!("convert in out {PAIR} {SHIFT} --point --target-format gpkg")).succeeds();
     gdal(&program, "for name in 'map', 'marks': same(rows(f'out/{name}.gpkg')[0][0], 'POINT (400100.5 2520200.25)')");
 }
+
+#[test]
+fn one_column_is_no_pair_and_a_sheet_without_the_pair_can_be_left_out() {
+    let program = program();
+    program.write("marks.csv", MARKS);
+    program.run("convert marks.csv out.gpkg --east Y --north y --point").fails(2, &["named twice"]);
+    let sheets = "book.active.append(['X', 'Y']); book.active.append([2520000, 400000]); book.create_sheet('notes').append(['a'])";
+    gdal(&program, &format!("import openpyxl; book = openpyxl.Workbook(); {sheets}; book.save('marks.xlsx')"));
+    let command = format!("convert marks.xlsx out.gpkg {PAIR} --point");
+    program.run(&command).fails(2, &["\"notes\"", "--exclude"]);
+    program.run(&format!("{command} --exclude notes")).succeeds();
+}

@@ -114,13 +114,15 @@ impl ExcelReader {
             Ok(true)
         })?;
 
-        let table = Table { name: name.to_owned(), estimated_rows: Some(rows), ..Table::default() };
+        let table =
+            Table { name: name.to_owned(), estimated_rows: Some(rows), has_guessed_types: true, ..Table::default() };
         let mut sheet = Sheet { table, rows: spool, columns: Vec::new() };
         for (place, (column, survey)) in header::names(headings, surveys.len())?.iter().zip(surveys).enumerate() {
             if survey.sorts.is_empty() && headings.get(place).is_none_or(|heading| header::is_blank(heading)) {
                 continue;
             }
             sheet.table.blank_columns.extend((survey.sorts.is_empty() && survey.wkt.is_none()).then(|| column.clone()));
+            sheet.table.fractional_columns.extend(survey.sorts.contains(&Sort::Float).then(|| column.clone()));
             if survey.has_long_number {
                 self.notes.push(format!(
                     "{column:?} in {name:?} has numbers of over 15 digits, which Excel rounds; store ids as text"

@@ -7,7 +7,7 @@ use datumsync_connector::{At, Batch, ColumnType, Crs, Error, Result, Sink, Table
 
 use super::document::{Layout, Members};
 use super::survey::{Reading, Tally};
-use super::{Envelope, FAMILY, Json, Style};
+use super::{Envelope, FAMILY, Json, LIST_NOTE, Style};
 use crate::geometry::coded_crs;
 use crate::header::{MAX_COLUMNS, too_many_columns};
 use crate::text::TextFile;
@@ -121,7 +121,12 @@ impl JsonReader {
             is_named_json: format == Json::Array,
             ..Style::default()
         };
-        let mut table = Table { name: table_name(path), estimated_rows: Some(records), ..Table::default() };
+        let mut table = Table {
+            name: table_name(path),
+            estimated_rows: Some(records),
+            has_guessed_types: true,
+            ..Table::default()
+        };
         let mut readings = Vec::new();
         for (slot, ((given, is_member), tally)) in slots.names.iter().zip(&tallies).enumerate() {
             let mut name = given.clone();
@@ -137,6 +142,7 @@ impl JsonReader {
                 false => tally.column(&name, options.keeps_wkt_text),
             };
             table.blank_columns.extend((tally.is_blank() && geometry != Some(slot)).then(|| name.clone()));
+            table.fractional_columns.extend(tally.has_fractions().then(|| name.clone()));
             if tally.is_sometimes_left_out(records) {
                 style.optional.insert(name);
             }
@@ -145,7 +151,7 @@ impl JsonReader {
         }
         let mut notes: Vec<String> = file.note().into_iter().collect();
         if let (Layout::Member(path), false) = (&layout, has_features) {
-            notes.push(format!("the records are those in {:?}", path.join(".")));
+            notes.push(format!("{LIST_NOTE} {:?}", path.join(".")));
         }
         table.native = crate::formats::native(FAMILY, &style, &envelope);
         Ok(JsonReader { file, layout, has_features, slots, readings, table, notes })

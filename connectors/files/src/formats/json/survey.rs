@@ -71,6 +71,10 @@ impl Tally {
         self.values() == 0
     }
 
+    pub fn has_fractions(&self) -> bool {
+        self.floats > 0
+    }
+
     fn values(&self) -> u64 {
         self.booleans + self.integers + self.floats + self.decimals + self.strings + self.empty_strings + self.nested
     }
