@@ -20,8 +20,9 @@ FEWEST_ROWS = 25
 KINDS = ["integer", "real", "text", "date"]
 KEYS = [{"code": "integer"}, {"code": "text"}, {"block": "integer", "code": "text"}]
 SHAPES = ("POINT", "LINESTRING", "POLYGON", "MULTIPOLYGON")
-WORDS = ["", "road", "天河区", "O'Brien", 'a "b", c', "back\\slash", "𠮷田", "007", "two\nlines", "%s; --", "é" * 40]
-WORDS += ["界" * 90]
+WORDS = ["", "road", "天河区", "O'Brien", 'a "b", c', "back\\slash", "𠮷田", "007", "two\nlines", "%s; --"]
+# Nothing but accented letters would be GBK as well as UTF-8, and a file of them is refused as ambiguous.
+WORDS += ["e" + "é" * 39, "界" * 90]
 
 
 @dataclass
