@@ -21,7 +21,8 @@ def table_lines(table: Table, route: Route, deletes: bool) -> list[str]:
     lines = ["[[tables]]", f'name = "{table.name}"', f"key = {spell([ours(name) for name in table.key])}"]
     # Row ids would tell equal rows apart, and fixed fields have no room for them.
     drops_ids = not table.key or (route.has_fixed_fields and not table.key_is_row_id)
-    unwanted = LIMITS[route.source].extras + LIMITS[route.source].row_ids * drops_ids
+    unused = [field for column, field in LIMITS[route.source].fields.items() if column not in table.columns]
+    unwanted = [*LIMITS[route.source].extras, *LIMITS[route.source].row_ids * drops_ids, *unused]
     lines += [f"drop = {spell(unwanted)}", f"rename = {{ {', '.join(names)} }}"]
     if route.capture == "watermark":
         lines += [f'watermark = "{VERSION}"', "overlap = 3", f'reconcile_every = "{"0s" if deletes else "never"}"']

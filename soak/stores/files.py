@@ -74,7 +74,9 @@ def read_file(path: Path, form: Format) -> list[Record]:
     if form.driver == "Parquet":
         rows: list[Record] = pyarrow.parquet.ParquetFile(path).read(use_threads=False).to_pylist()
     elif form.driver == "JSON":
-        rows = json.loads(path.read_bytes())
+        document = json.loads(path.read_bytes())
+        # A copy keeps the object around an API's records.
+        rows = document["data"] if isinstance(document, dict) else document
     elif form.driver == "JSONL":
         rows = [json.loads(line) for line in path.read_bytes().splitlines()]
     else:

@@ -29,6 +29,8 @@ def fields(key: str, version: str, text: str) -> dict[str, str]:
 
 
 OVER_254_BYTES = "界{85}"
+ENTITY_TRAITS: tuple[str, ...] = ("PaperSpace", "SubClasses", "EntityHandle", "TextHeight", "TextAngle")
+ENTITY_TRAITS += ("Entity", "BlockName", "ColorIndex", "LineWidth", "Thickness")
 
 LIMITS: dict[str, Limits] = defaultdict(
     Limits,
@@ -44,9 +46,7 @@ LIMITS: dict[str, Limits] = defaultdict(
         "kml": Limits(SHAPES, extras=("id", "Name", "description"), in_degrees=True),
         "mapinfo": Limits(unfit="𠮷"),
         "dxf": Limits(("POINT", "LINESTRING", "POLYGON")),
-        "drawing": Limits(
-            ("POINT",), "[\n𠮷]", fields("Layer", "Linetype", "Text"), ("PaperSpace", "SubClasses", "EntityHandle")
-        ),
+        "drawing": Limits(("POINT",), "[\n𠮷]", fields("Layer", "Linetype", "Text"), ENTITY_TRAITS),
         "cass": Limits(("POINT",), "[\n𠮷]", fields("点名", "编码", "其他")),
         "boundary": Limits(
             ("POLYGON", "MULTIPOLYGON"),
