@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::json;
 
-use crate::{Cell, History, Pairing, Rig, counts, eventually, figures};
+use crate::{Cell, History, Pairing, Rig, counts, figures};
 
 pub fn random_histories_end_like_a_fresh_copy(pairing: Pairing) {
     for seed in 0..2 {
@@ -133,7 +133,7 @@ pub fn a_watch_follows_writers_from_before_the_first_copy(pairing: Pairing) {
         ["parcels", "owners", "marks"].map(|name| format!("[[tables]]\nname = '{name}'\nmax_deleted = '100%'\n"));
     rig.configure("", &tables.concat());
     let is_done = AtomicBool::new(false);
-    let watch = std::thread::scope(|scope| {
+    let mut watch = std::thread::scope(|scope| {
         scope.spawn(|| {
             let mut history = History::new(7);
             for _ in (0..3000).take_while(|_| !is_done.load(Ordering::Relaxed)) {
@@ -141,14 +141,14 @@ pub fn a_watch_follows_writers_from_before_the_first_copy(pairing: Pairing) {
                 std::thread::sleep(std::time::Duration::from_millis(10));
             }
         });
-        let watch = rig.program.start("sync --watch --json p.toml");
-        eventually(|| rig.target.rows("owners", &["num"]).is_some());
+        let mut watch = rig.program.start("sync --watch --json p.toml");
+        watch.brings_about(|| rig.target.rows("owners", &["num"]).is_some());
         is_done.store(true, Ordering::Relaxed);
         watch
     });
     for id in [5000, 5001] {
         rig.source.execute(&rig.insert_parcel(id));
-        eventually(|| rig.difference(rig.target.as_ref()).is_none());
+        watch.brings_about(|| rig.difference(rig.target.as_ref()).is_none());
     }
     assert!(counts(&watch.stop().json(0), "parcels")[0] > 1900);
     rig.assert_exact(rig.target.as_ref());
