@@ -139,6 +139,10 @@ impl Clues {
         Ok(clues)
     }
 
+    fn ends_within_a_line(&self) -> bool {
+        self.evidence.last().is_some_and(|last| *last != b'\n')
+    }
+
     fn note(&mut self, record: Record) {
         let is_paragraph = record.name() == b"MTEXT";
         for (index, code) in record.groups() {
@@ -152,10 +156,8 @@ impl Clues {
                     self.page = encoding_named(name.trim_start_matches("ansi_").trim_start_matches("dos")).ok();
                 }
                 // A paragraph may be cut within a character.
-                (1 | 3, text) if is_paragraph => {
-                    if !text.is_ascii() || code == 1 && self.evidence.last().is_some_and(|last| *last != b'\n') {
-                        self.evidence.extend(text.iter().chain((code == 1).then_some(&b'\n')));
-                    }
+                (1 | 3, text) if is_paragraph && (!text.is_ascii() || code == 1 && self.ends_within_a_line()) => {
+                    self.evidence.extend(text.iter().chain((code == 1).then_some(&b'\n')));
                 }
                 (1 | 2 | 6 | 8 | 302 | 304 | 1000 | 1001, text) if !text.is_ascii() => {
                     self.evidence.extend(text.iter().chain(b"\n"));

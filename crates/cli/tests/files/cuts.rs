@@ -20,8 +20,9 @@ fn table(values: &[&str], times: usize, last: &str) -> String {
 
 #[test]
 fn a_last_value_that_falls_short_of_its_column_is_a_faulty_row() {
+    type Values<'a> = &'a [&'a str];
     let program = program();
-    let cases: [(&[&str], usize, &[&str], &[&str]); 8] = [
+    let cases: [(Values, usize, Values, Values); 8] = [
         (&["150.00", "7.25"], 10, &["19.9", "19.", "19"], &["19.90", "0", "80"]),
         (&["150.00", "7.25"], 1, &["19."], &["19.9", "19", ""]),
         (&["429501.251", "429600.5"], 1, &["42950", "4", "429501."], &["429501", "429501.2", "800"]),
