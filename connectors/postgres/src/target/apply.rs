@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use datumsync_connector::{Batch, Error, Fault, Key, Refusal, Result, Table, TableWriter, Value, Written};
+use datumsync_sql::target::{MAX_ROUNDS, retry_by_turns};
 
 use super::cascades::Applied;
 use super::sets::{self, Counts, Refused};
@@ -14,9 +15,6 @@ use crate::layout::{Field, KEYS_PER_QUERY, Layout, Tuple, Tuples, ordinal};
 use crate::sql::{joined, list};
 
 const MAX_WAITING_BYTES: usize = 512 << 20;
-
-/// Each round gives up the rows that clash for good, whose old versions may then be in the way of others.
-const MAX_ROUNDS: usize = 8;
 
 pub struct Applier<'a> {
     target: &'a mut PostgresTarget,
@@ -115,11 +113,16 @@ impl TableWriter for Applier<'_> {
     fn finish(mut self: Box<Self>) -> Result<Written> {
         let db = self.target.session.db()?;
         let (mut refused, mut refusals) = (Vec::new(), Vec::new());
-        for tuples in self.waiting.all().chunks(KEYS_PER_QUERY) {
-            self.counts += sets::write(sets::upsert, &self.layout, &mut db.client, tuples, &mut refused)?;
-        }
+        retry_by_turns(self.waiting.all(), |tuples| {
+            refused.clear();
+            for tuples in tuples.chunks(KEYS_PER_QUERY) {
+                self.counts += sets::write(sets::upsert, &self.layout, &mut db.client, tuples, &mut refused)?;
+            }
+            Ok(refused.iter().map(|refused| refused.tuple).collect())
+        })?;
+        refused.sort_by_key(|refused| refused.tuple.number);
         // Deleting a row that others refer to could cascade.
-        if refused.len() > 1 && replace::references(db, &self.relation)?.is_empty() {
+        if !refused.is_empty() && replace::references(db, &self.relation)?.is_empty() {
             let exchange = Exchange::new(&self.relation, &self.layout);
             for _ in 0..MAX_ROUNDS {
                 let tuples: Vec<Tuple> = refused.iter().map(|refused| refused.tuple).collect();

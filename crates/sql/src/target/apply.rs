@@ -11,8 +11,24 @@ use crate::capture::existing;
 
 const MAX_WAITING_BYTES: usize = 512 << 20;
 
-/// Each round gives up the rows that clash for good, whose old versions may then be in the way of others.
-const MAX_ROUNDS: usize = 8;
+/// Of retries, and of exchanges. An exchange gives up the rows that clash for good, whose old versions may then be in
+/// the way of others.
+pub const MAX_ROUNDS: usize = 8;
+
+/// Tries rows again while some get through, and returns the rest in their order. `retry` returns those that it refused.
+pub fn retry_by_turns<T>(mut rows: Vec<T>, mut retry: impl FnMut(Vec<T>) -> Result<Vec<T>>) -> Result<Vec<T>> {
+    let (mut rounds, mut before) = (0, usize::MAX);
+    while rounds < MAX_ROUNDS && (1..before).contains(&rows.len()) {
+        (rounds, before) = (rounds + 1, rows.len());
+        // In a chain of rows that each take the next one's value, the last comes free first.
+        rows.reverse();
+        rows = retry(rows)?;
+    }
+    if rounds % 2 == 1 {
+        rows.reverse();
+    }
+    Ok(rows)
+}
 
 /// Finds the rows that a server refuses, given an `attempt` that writes all of some rows or, with a refusal, none.
 pub fn bisect(
@@ -204,11 +220,12 @@ impl<S: TargetSession> TableWriter for Applier<'_, S> {
 
     fn finish(mut self: Box<Self>) -> Result<Written> {
         let mut given_up = Vec::new();
-        if !self.waiting.is_empty() {
+        self.waiting = retry_by_turns(std::mem::take(&mut self.waiting), |rows| {
+            self.waiting = rows;
             let refused = self.retry(Self::write)?;
-            self.waiting = self.take_waiting(refused);
-        }
-        if self.waiting.len() > 1
+            Ok(self.take_waiting(refused))
+        })?;
+        if !self.waiting.is_empty()
             && let Some(columns) = self.session.other_columns(self.table)?
         {
             let mut others = self.table.keys_only();

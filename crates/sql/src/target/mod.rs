@@ -17,7 +17,7 @@ use datumsync_connector::{
 };
 
 use crate::{KEYS_PER_CALL, Link, Session};
-pub use apply::bisect;
+pub use apply::{MAX_ROUNDS, bisect, retry_by_turns};
 pub use state::STATE;
 use state::StateTable;
 pub use swap::Swap;

@@ -22,6 +22,28 @@ pub fn random_histories_end_like_a_fresh_copy(pairing: Pairing) {
     }
 }
 
+pub fn unique_values_pass_along_a_chain_in_any_order(pairing: Pairing) {
+    let rig = Rig::synced(pairing, 30);
+    let mut shuffled: Vec<usize> = (1..=30).collect();
+    fastrand::Rng::with_seed(1).shuffle(&mut shuffled);
+    for (round, chain) in [vec![3, 2, 1], vec![1, 2, 3], shuffled].iter().enumerate() {
+        let codes = |id: usize| format!("'R{round}-{id}'");
+        let set = |id: usize, code: String| format!("UPDATE parcels SET code = {code} WHERE id = {id}");
+        let start: Vec<String> = chain.iter().map(|&id| set(id, codes(id))).collect();
+        // The first takes a new code, and each of the others that of the one before.
+        let former = [0].iter().chain(chain);
+        let passing: Vec<String> = chain.iter().zip(former).map(|(&id, &former)| set(id, codes(former))).collect();
+        // Captures that keep the order of edits get that of the keys.
+        let touching: Vec<String> =
+            (1..=30).map(|id| format!("UPDATE parcels SET area = {round} WHERE id = {id}")).collect();
+        for edits in [start, [touching, passing].concat()] {
+            rig.source.execute(&edits.join(";"));
+            rig.sync();
+            rig.assert_exact(rig.target.as_ref());
+        }
+    }
+}
+
 pub fn only_the_changes_are_listed_and_written(pairing: Pairing) {
     let rig = Rig::new(pairing, 30);
     assert_eq!(counts(&rig.sync(), "parcels"), [30, 0, 0, 0]);

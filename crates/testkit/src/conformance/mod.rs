@@ -29,6 +29,7 @@ macro_rules! conformance {
 
             $crate::conformance!(@tests [$(#[$attribute])?] edits:
                 random_histories_end_like_a_fresh_copy
+                unique_values_pass_along_a_chain_in_any_order
                 upsert_never_deletes
                 upsert_keeps_a_dropped_column
                 a_new_column_is_carried_over_and_a_dropped_one_stops
