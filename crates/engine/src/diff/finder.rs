@@ -3,6 +3,9 @@
 //! Each step of a binary search misses the processor's cache. Once there have been enough searches to repay it, the
 //! ledger gets a hash index, of 12 bytes a row.
 
+use std::hint::black_box;
+use std::iter::successors;
+
 use datumsync_connector::Result;
 
 use super::ledger::{Ledger, damaged};
@@ -34,15 +37,31 @@ impl Finder {
             }
             self.index(ledger)?;
         }
-        let (mut place, tag) = self.home(lead);
-        while self.slots[place] != 0 {
-            let index = (self.slots[place] & INDEX_MASK) as usize - 1;
-            if self.slots[place] & !INDEX_MASK == tag && ledger.get(index)?.and_then(self.lead_of) == Some(lead) {
+        for index in self.candidates(self.home(lead)) {
+            if ledger.get(index)?.and_then(self.lead_of) == Some(lead) {
                 return Ok(index);
             }
-            place = self.after(place);
         }
         Ok(ledger.len())
+    }
+
+    /// Makes the searches for these leads faster, if they come soon.
+    pub fn prefetch<'a>(&self, ledger: &Ledger, leads: impl Iterator<Item = &'a [u8]>) {
+        if self.slots.is_empty() {
+            return;
+        }
+        let homes: Vec<_> = leads.map(|lead| self.home(lead)).collect();
+        black_box(homes.iter().fold(0, |all, &(place, _)| all | self.slots[place]));
+        ledger.prefetch(homes.into_iter().filter_map(|home| self.candidates(home).next()));
+    }
+
+    /// The indexes of the entries whose hash looks right.
+    fn candidates(&self, (place, tag): (usize, u64)) -> impl Iterator<Item = usize> {
+        successors(Some(place), |&place| Some(self.after(place)))
+            .map(|place| self.slots[place])
+            .take_while(|&slot| slot != 0)
+            .filter(move |slot| slot & !INDEX_MASK == tag)
+            .map(|slot| (slot & INDEX_MASK) as usize - 1)
     }
 
     fn index(&mut self, ledger: &mut Ledger) -> Result<()> {

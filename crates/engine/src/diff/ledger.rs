@@ -6,6 +6,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
+use std::hint::black_box;
 use std::io::{Read, Seek, SeekFrom, Write};
 
 use datumsync_connector::{At, Error, Result, State, TEMPORARY_FILE};
@@ -165,10 +166,30 @@ impl Ledger {
             return Ok(None);
         }
         if !self.indexes(self.finger).contains(&index) {
-            self.finger = self.chunks.partition_point(|chunk| chunk.first_index <= index) - 1;
+            self.finger = self.chunk_of(index);
         }
         let within = index - self.chunks[self.finger].first_index;
         Ok(Some(self.entries(self.finger)?.get(within)))
+    }
+
+    fn chunk_of(&self, index: usize) -> usize {
+        self.chunks.partition_point(|chunk| chunk.first_index <= index) - 1
+    }
+
+    /// Brings these entries, and those that follow them, into the processor's cache. Each pass is short and its reads
+    /// are independent, so they wait for memory together.
+    pub fn prefetch(&self, indexes: impl Iterator<Item = usize>) {
+        let chunks: Vec<_> = indexes.map(|index| (&self.chunks[self.chunk_of(index)], index)).collect();
+        let pairs: Vec<_> = (chunks.into_iter().filter(|(chunk, _)| chunk.is_in_memory))
+            .filter_map(|(chunk, index)| {
+                let entries = Entries::parse(&self.memory[chunk.start as usize..][..chunk.length])?;
+                let within = index - chunk.first_index;
+                Some([within, (within + 1).min(entries.ends.len() - 1)].map(|within| entries.get(within)))
+            })
+            .collect();
+        for entry in pairs.as_flattened() {
+            black_box((entry.first().copied(), entry.last().copied()));
+        }
     }
 
     /// The index of the first entry that does not sort before `prefix`.
@@ -340,6 +361,7 @@ mod tests {
                     model.remove(entry);
                 }
             }
+            finder.prefetch(&ledger, expected.iter().map(|entry| &entry[..8]).chain([b"no entry".as_slice()]));
             assert_eq!(finder.find(&mut ledger, b"no entry").unwrap(), ledger.len());
             let mut added = Sorter::default();
             for _ in 0..[20_000, 1, 0, 40, 300, 3, 7][round % 7] {

@@ -25,6 +25,9 @@ use crate::watermark::Tracker;
 
 const HASH_BYTES: usize = 16;
 
+/// Few enough that their ledger entries stay in the cache until they are compared.
+const ROWS_PER_PREFETCH: usize = 64;
+
 /// How many keys travel together.
 pub(crate) const KEYS_PER_PIECE: usize = 4096;
 
@@ -90,25 +93,34 @@ impl Differ {
         let cells = batch.cells()?;
         let faulty: HashSet<usize> = batch.faults.iter().map(|fault| fault.row).collect();
         let (mut ops, mut ids) = (Vec::with_capacity(batch.rows), Vec::new());
-        for row in 0..batch.rows {
-            self.row.clear();
-            cells.iter().for_each(|cells| cells.get(row).encode(&mut self.row));
-            // An unreadable cell arrives as NULL, and must not pass for one.
-            if faulty.contains(&row) {
-                Value::Null.encode(&mut self.row);
+        let mut group = vec![(Vec::new(), [0; HASH_BYTES]); ROWS_PER_PREFETCH.min(batch.rows)];
+        let is_keyless = self.table.key.is_empty();
+        for first in (0..batch.rows).step_by(ROWS_PER_PREFETCH) {
+            group.truncate(batch.rows - first);
+            for (row, (key, hash)) in (first..).zip(&mut group) {
+                self.row.clear();
+                cells.iter().for_each(|cells| cells.get(row).encode(&mut self.row));
+                // An unreadable cell arrives as NULL, and must not pass for one.
+                if faulty.contains(&row) {
+                    Value::Null.encode(&mut self.row);
+                }
+                *hash = self.hash_row();
+                key.clear();
+                self.table.key.iter().for_each(|&column| cells[column].get(row).encode(key));
             }
-            let hash = self.hash_row();
-            ops.push(if self.table.key.is_empty() {
-                let (id, op) = self.match_content(hash)?;
-                ids.push(id);
-                op
-            } else {
-                self.entry.clear();
-                self.table.key.iter().for_each(|&column| cells[column].get(row).encode(&mut self.entry));
-                self.match_key(hash)?
-            });
+            let leads = group.iter().map(|(key, hash)| if is_keyless { hash } else { key.as_slice() });
+            self.finder.prefetch(&self.ledger, leads);
+            for (key, hash) in &group {
+                ops.push(if is_keyless {
+                    let (id, op) = self.match_content(*hash)?;
+                    ids.push(id);
+                    op
+                } else {
+                    self.match_key(key, *hash)?
+                });
+            }
         }
-        if self.table.key.is_empty() {
+        if is_keyless {
             batch.columns.insert(0, Arc::new(Int64Array::from(ids)));
         }
         Ok(ops)
@@ -124,9 +136,7 @@ impl Differ {
         hash
     }
 
-    /// Looks up the key in `self.entry`.
-    fn match_key(&mut self, hash: [u8; HASH_BYTES]) -> Result<Option<Op>> {
-        let key = self.entry.as_slice();
+    fn match_key(&mut self, key: &[u8], hash: [u8; HASH_BYTES]) -> Result<Option<Op>> {
         let is_same = |entry: &[u8]| entry.strip_prefix(key).map(|stored| stored == hash);
         let mut index = self.next;
         let mut found = self.ledger.get(index)?.and_then(is_same);
@@ -146,6 +156,7 @@ impl Differ {
             self.removed.set(index);
         }
         let op = if found.is_some() { self.retried(key).unwrap_or(Op::Update) } else { Op::Insert };
+        key.clone_into(&mut self.entry);
         self.entry.extend_from_slice(&hash);
         self.added.push(&self.entry)?;
         Ok(Some(op))
